@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.18)
+project(miter VERSION 0.1.0 LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+option(MITER_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O3 -g1")
+set(CMAKE_C_FLAGS_DEBUG "-O1 -g1")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Java never fuses a multiply with an add, so Spark's floating-point answers need contraction off.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    -Werror=implicit-function-declaration -Werror=incompatible-pointer-types
+                    -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE MITER_VERSION="${PROJECT_VERSION}")
+if(MITER_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+  libbrotlidec
+  libdeflate
+  liblz4
+  libpcre2-8
+  libutf8proc
+  libxxhash
+  libzstd
+)
+
+file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/*.c)
+list(FILTER ENGINE_SOURCES EXCLUDE REGEX "/src/(cli|connect)/")
+add_library(engine STATIC ${ENGINE_SOURCES})
+target_include_directories(engine PUBLIC src include)
+target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+
+file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)
+add_custom_target(unit_tests)
+foreach(source ${UNIT_TESTS})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} engine cmocka snappy)
+  add_dependencies(unit_tests ${name})
+endforeach()

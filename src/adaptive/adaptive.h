@@ -1,0 +1,15 @@
+/* Runs an optimized plan stage by stage, choosing each step from what the finished ones measured. */
+#pragma once
+
+#include "base/buffer.h"
+#include "exec/pages.h"
+
+/* Pushes all the plan's rows to a sink of the caller's. */
+void adaptive_run(Exec *exec, const Plan *plan, Sink *sink);
+/* The plan's rows in order, finished. They last as long as the query's arena. */
+RowSet *adaptive_collect(Query *query, const Plan *plan);
+
+/* The physical plan as estimates would have it, from `AdaptiveSparkPlan isFinalPlan=false` on. */
+void adaptive_explain(Query *query, const Plan *plan, Buffer *out);
+/* Runs the plan, drops its rows, and prints the final and initial plans with what was measured and decided. */
+void adaptive_explain_analyze(Query *query, const Plan *plan, Buffer *out);

@@ -1,0 +1,26 @@
+/* Tables of files: opening one, and what its footers say. */
+#pragma once
+
+#include "plan/expr.h"
+#include "plan/table.h"
+
+/* Finds the schema, unless one is given. `format` is the name that the user wrote. The table is on the query's arena.
+ */
+const Table *table_open(Query *query, const char *format, NameList paths, OptionList options, const FieldList *schema);
+
+/* An estimate for planning; exact where footers give it. */
+double table_row_count(Query *query, const Table *table);
+
+/* Estimates for planning, never for results. */
+typedef struct FieldStatistics {
+    bool has_range;
+    double min, max;       /* Of numbers, dates and timestamps as they are stored; decimals are unscaled. */
+    double distinct_count; /* 0 if unknown. */
+    double null_fraction;
+} FieldStatistics;
+
+FieldStatistics table_field_statistics(Query *query, const Table *table, uint32_t field);
+
+/* A few thousand values of one field, from the same rows for every field; NULL if they would cost a noticeable share
+ * of reading the table. Kept for the query. */
+const Vector *table_sample(Query *query, const Table *table, uint32_t field);

@@ -1,0 +1,29 @@
+/* The one exchange: rows go to 2^bits buckets of spillable pages, by the top bits of a hash. */
+#pragma once
+
+#include "exec/pages.h"
+
+typedef struct Bucket {
+    PageList pages; /* Each has at most BATCH_MAX_ROWS rows. */
+    uint64_t row_count, bytes;
+} Bucket;
+
+typedef struct Exchange {
+    Exec *exec;
+    uint32_t bits, bucket_count;
+    PageStore *store;
+    Bucket *buckets;           /* Set by exchange_finish. */
+    uint64_t row_count, bytes; /* Likewise. */
+    struct ExchangeWriters *writers;
+} Exchange;
+
+enum { EXCHANGE_MAX_BITS = 12 };
+
+Exchange *exchange_create(Exec *exec, const Type *const *types, uint32_t column_count, uint32_t bits, Metrics *metrics);
+/* Copies the rows. To choose buckets yourself, pass bucket << (64 - bits) as the hash. Order is not kept. */
+void exchange_add(Exchange *exchange, Worker *worker, const Batch *batch, const uint64_t *hashes);
+/* On the driving thread, after the last add. */
+void exchange_finish(Exchange *exchange);
+/* Pushes one bucket's rows on this worker. */
+bool exchange_read(const Exchange *exchange, Worker *worker, uint32_t bucket, Sink *sink);
+void exchange_destroy(Exchange *exchange);

@@ -1,0 +1,66 @@
+/* How operators fit together. Rows are pushed: a source cuts its work into morsels, and each thread takes a morsel
+ * through a chain of sinks, batch by batch. A breaker is a sink that later acts as a source. */
+#pragma once
+
+#include "eval/eval.h"
+#include "plan/plan.h"
+
+/* One thread's place in a query. */
+typedef struct Worker {
+    _Alignas(64) uint32_t index;
+    Arena *arena;      /* This worker's alone, for as long as the query runs. */
+    Arena *scratch;    /* For batches in flight. Whoever makes a batch marks before and rewinds after pushing it. */
+    uint64_t sequence; /* The current morsel's place in source order. It grows from one exec_morsels to the next. */
+} Worker;
+
+typedef struct Exec {
+    Query *query;
+    Arena *arena; /* For the thread that drives the query. Freed when the query has run. */
+    const Settings *settings;
+    uint32_t batch_rows;
+    uint32_t worker_count;
+    Worker *workers;
+    uint64_t next_sequence;
+    struct SpillFile *spill_file;
+} Exec;
+
+/* Operators embed a Sink as their first member. */
+typedef struct Sink {
+    /* Called by many workers at once, each with the batches of its morsel in order. A batch has 1 to batch_rows rows
+     * and lasts only for the call. Returns false when this morsel's further rows are not wanted. */
+    bool (*push)(struct Sink *sink, Worker *worker, const Batch *batch);
+} Sink;
+
+static inline bool sink_push(Sink *sink, Worker *worker, const Batch *batch) {
+    return batch->row_count == 0 || sink->push(sink, worker, batch);
+}
+
+/* Pushes a batch of any length, in slices. */
+bool sink_push_all(const Exec *exec, Sink *sink, Worker *worker, const Batch *batch);
+
+/* What an operator tells EXPLAIN ANALYZE, besides the rows and time that the driver counts. */
+typedef struct Metrics {
+    atomic_uint_fast64_t memory_bytes, spilled_bytes;
+    NameList notes; /* One plain sentence per decision, with the numbers behind it. */
+} Metrics;
+
+/* Only on the driving thread. */
+void metrics_note(Exec *exec, Metrics *metrics, const char *format, ...) PRINTF_LIKE(3);
+
+Exec *exec_create(Query *query);
+
+/* Runs morsels 0 to count - 1 in parallel and waits for them. Sets worker->sequence, and rewinds the scratch arena
+ * after each. A body that passes on a false from its sink ends the run: later morsels are not started. */
+typedef bool (*MorselBody)(void *argument, Worker *worker, uint32_t morsel);
+void exec_morsels(Exec *exec, uint32_t count, MorselBody body, void *argument);
+
+/* Whether a breaker that is about to hold extra_bytes more should spill. */
+bool exec_should_spill(const Exec *exec, size_t extra_bytes);
+
+/* Expressions with an evaluator per worker, made on first use. */
+typedef struct Projection Projection;
+Projection *projection_create(Exec *exec, ExprList exprs, ColumnList input);
+/* The results are on the worker's scratch arena. */
+Batch *projection_run(Projection *projection, Worker *worker, const Batch *batch);
+/* As evaluator_select. */
+uint32_t projection_select(Projection *projection, Worker *worker, const Batch *batch, uint32_t *rows);

@@ -1,0 +1,43 @@
+/* Rows that a breaker holds: pages in memory while the budget allows, and in the query's spill file past it. */
+#pragma once
+
+#include "exec/exec.h"
+
+typedef struct Page {
+    void *data; /* NULL once spilled. */
+    uint64_t file_offset;
+    size_t bytes;
+    uint32_t row_count;
+    uint64_t sequence; /* That of the worker that added it. */
+} Page;
+typedef LIST(Page *) PageList;
+
+/* Holds pages of one schema. Workers add and read at the same time; the caller keeps the lists. */
+typedef struct PageStore PageStore;
+
+PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t column_count, Metrics *metrics);
+/* Copies the batch. When memory is tight, this worker's pages go to disk, so while a worker adds to a store nobody
+ * may read that worker's pages in it. */
+Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch);
+/* The page's rows as flat vectors. They last until the arena is rewound or the store is destroyed. */
+Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page);
+/* Moves every page to disk. Only on the driving thread. */
+void page_store_spill(PageStore *store);
+/* Frees the memory before the query ends. */
+void page_store_destroy(PageStore *store);
+
+/* A sink that keeps its rows in source order. */
+typedef struct RowSet {
+    Sink sink;
+    Exec *exec;
+    PageStore *store;
+    PageList *added; /* Per worker. */
+    /* Set by row_set_finish. */
+    PageList pages;
+    uint64_t row_count, bytes;
+} RowSet;
+
+RowSet *row_set_create(Exec *exec, ColumnList columns, Metrics *metrics);
+void row_set_finish(RowSet *rows);
+/* Pushes the rows, in parallel and in order. May be called many times. */
+void row_set_emit(const RowSet *rows, Sink *sink);

@@ -1,0 +1,9 @@
+/* Values as text. */
+#pragma once
+
+#include "base/buffer.h"
+#include "types/calendar.h"
+#include "vector/vector.h"
+
+/* Appends one value that is not NULL, of any type, as CAST(x AS STRING) gives it. */
+void vector_write_text(Buffer *out, const Vector *vector, uint32_t row, const TimeZone *zone);
