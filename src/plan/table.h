@@ -1,14 +1,10 @@
 /* A table of files as one query sees it. catalog/files.h opens one and answers questions about it. */
 #pragma once
 
+#include "base/options.h"
 #include "vector/vector.h"
 
 typedef enum FileFormat { FORMAT_PARQUET, FORMAT_CSV } FileFormat;
-
-typedef struct Option {
-    const char *key, *value; /* Keys are compared without regard to case. */
-} Option;
-typedef LIST(Option) OptionList;
 
 typedef struct Table {
     const char *name; /* For plans and messages. */

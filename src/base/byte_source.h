@@ -1,0 +1,15 @@
+/* Bytes that can be read by range. storage/ makes them and format/ reads them. */
+#pragma once
+
+#include "base/base.h"
+
+typedef struct ByteSource {
+    const char *path; /* For messages. */
+    uint64_t size;
+    /* Thread-safe. Gives all `length` bytes, or raises and names the path. */
+    void (*read)(const struct ByteSource *source, uint64_t offset, size_t length, void *out);
+} ByteSource;
+
+static inline void byte_source_read(const ByteSource *source, uint64_t offset, size_t length, void *out) {
+    source->read(source, offset, length, out);
+}
