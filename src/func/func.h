@@ -47,3 +47,7 @@ const Expr *func_in(Query *query, ExprList args);
 const Expr *func_case(Query *query, ExprList args);
 /* The expression as a BOOLEAN. `place` names the clause or operator for the error. */
 const Expr *func_condition(Query *query, const Expr *expr, const char *place);
+
+/* The types of the variables of the lambda that is argument `index`. In args, the lambdas from there on are NULL. */
+TypeList func_lambda_types(Query *query, const Function *function, ExprList args, uint32_t index,
+                           uint32_t variable_count);

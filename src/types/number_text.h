@@ -18,3 +18,12 @@ size_t integer_write(char *out, int64_t value);
 size_t float_write(char *out, float value);
 size_t double_write(char *out, double value);
 size_t decimal_write(char *out, int128_t value, uint32_t scale);
+
+/* digits * 10^exponent, with the fewest digits that read back as the value, which is finite and not negative. */
+typedef struct ShortestDigits {
+    uint64_t digits;
+    int32_t exponent;
+} ShortestDigits;
+
+ShortestDigits double_shortest(double value);
+ShortestDigits float_shortest(float value);
