@@ -96,12 +96,23 @@ const Expr *expr_or(Arena *arena, ExprList disjuncts);
 /* The parts that AND joins. Empty for NULL. */
 ExprList expr_conjuncts(Arena *arena, const Expr *condition);
 
+/* The column that an EXPR_COLUMN reads. */
+static inline Column expr_as_column(const Expr *expr) {
+    return (Column){expr->column, expr->name, expr->type, expr->nullable};
+}
+
+/* Whether the test holds for some node. Does not enter subqueries' plans. */
+bool expr_any(const Expr *expr, bool (*test)(const Expr *node));
 /* Structural equality. */
 bool expr_equal(const Expr *a, const Expr *b);
 bool expr_is_deterministic(const Expr *expr);
 /* False only if no input can make it raise, so that it may be evaluated on rows that the query would not reach. */
 bool expr_can_raise(const Expr *expr);
-/* Adds the columns that it reads, but for lambda variables, to those not yet in *columns. */
+/* Calls visit for each EXPR_COLUMN that it reads, until one returns false; returns whether none did. Lambda variables
+ * are left out, and the outer columns of its subqueries count. */
+typedef bool (*ColumnVisit)(void *context, const Expr *column);
+bool expr_visit_columns(const Expr *expr, ColumnVisit visit, void *context);
+/* Adds the columns that it reads to those not yet in *columns. */
 void expr_collect_columns(Arena *arena, const Expr *expr, ColumnList *columns);
 /* Whether every column that it reads is one of these. */
 bool expr_reads_only(const Expr *expr, ColumnList columns);

@@ -115,10 +115,22 @@ Plan *plan_join(Arena *arena, JoinType type, const Plan *left, const Plan *right
 Plan *plan_aggregate(Arena *arena, const Plan *input, ExprList keys, ExprList aggregates, ColumnList output);
 Plan *plan_limit(Arena *arena, const Plan *input, int64_t limit, int64_t offset);
 
+/* Calls visit for each of the node's own expressions, until one returns false; returns whether none did. */
+typedef bool (*ExprVisit)(void *context, const Expr *expr);
+bool plan_visit_exprs(const Plan *plan, ExprVisit visit, void *context);
+/* Likewise for the columns that the tree reads and does not make: those of an outer query. */
+bool plan_visit_outer_columns(const Plan *plan, ColumnVisit visit, void *context);
+void plan_collect_outer_columns(Arena *arena, const Plan *plan, ColumnList *columns);
+bool plan_is_deterministic(const Plan *plan);
+
+/* The node with map applied to each of its own expressions as a whole; the node itself if none changed. */
+const Plan *plan_map_exprs(Arena *arena, const Plan *plan, ExprRewrite map, void *context);
 /* The node with expr_transform applied to each of its own expressions; the node itself if none changed. */
 const Plan *plan_transform_exprs(Arena *arena, const Plan *plan, ExprRewrite rewrite, void *context);
 /* Applies rewrite to each node, inputs first, sharing what does not change. Does not enter subqueries. */
 typedef const Plan *(*PlanRewrite)(void *context, const Plan *plan);
 const Plan *plan_transform(Arena *arena, const Plan *plan, PlanRewrite rewrite, void *context);
+/* The node with map applied to each input; the node itself if none changed. */
+const Plan *plan_map_inputs(Arena *arena, const Plan *plan, PlanRewrite map, void *context);
 /* A copy in which each column that the tree makes has a new id, inside subqueries too. */
 const Plan *plan_renumber(Query *query, const Plan *plan);
