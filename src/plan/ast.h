@@ -108,6 +108,7 @@ typedef enum RelationKind {
     REL_FILES,    /* name is the format; parts are the paths; options; schema, which may be NULL. */
     REL_VALUES,   /* exprs: one per row, an AST_ROW if it has brackets and several values. */
     REL_DATA,     /* rows, which are flat and of any length, with schema. */
+    REL_PLAN,     /* plan, which is resolved already. Each use gets new column ids. */
     REL_FUNCTION, /* name(exprs): range, explode and so on. */
     REL_ALIAS,    /* The input AS name(columns). name is NULL for a subquery without one; columns may be empty. */
     REL_FILTER,   /* condition */
@@ -150,6 +151,7 @@ struct Relation {
     OptionList options;
     const FieldList *schema;
     const Batch *rows;
+    const Plan *plan;
     AstList group_by;
     bool has_group_by, group_by_all, distinct;
     JoinType join_type;
