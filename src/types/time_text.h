@@ -16,3 +16,11 @@ size_t date_write(char *out, int32_t days);
 size_t timestamp_write(char *out, int64_t micros, const TimeZone *zone);
 size_t interval_write(char *out, int64_t value, const Type *type);
 size_t calendar_interval_write(char *out, CalendarInterval value);
+
+/* With leading zeros up to `width` digits. */
+size_t digits_write(char *out, uint64_t value, size_t width);
+/* A point and the digits of a fraction of a second, without trailing zeros. Nothing for 0. */
+size_t fraction_write(char *out, int64_t micros);
+
+/* Months in a year or month; microseconds in the other units. */
+int64_t interval_unit_size(IntervalUnit unit);
