@@ -2,6 +2,8 @@
  * One thread uses an arena at a time, except that any thread may create or destroy a child. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/base.h"
 
 typedef struct Arena Arena;
@@ -23,6 +25,7 @@ void *arena_copy(Arena *arena, const void *source, size_t bytes);
 char *arena_strdup(Arena *arena, const char *text);
 char *arena_strndup(Arena *arena, const char *text, size_t length);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+char *arena_vprintf(Arena *arena, const char *format, va_list arguments);
 
 #define arena_new(arena, T) ((T *)arena_calloc(arena, sizeof(T)))
 #define arena_array(arena, T, count) ((T *)arena_alloc(arena, sizeof(T) * (size_t)(count)))
@@ -37,7 +40,7 @@ size_t arena_size(const Arena *arena);
 /* Rewinding frees what was allocated, and runs the cleanups registered, since the mark. Marks nest. */
 typedef struct ArenaMark {
     struct ArenaBlock *block;
-    char *next;
+    char *next, *end;
     struct ArenaCleanup *cleanups;
 } ArenaMark;
 

@@ -8,6 +8,8 @@
 void memory_set_limit(size_t limit_bytes);
 size_t memory_limit(void);
 size_t memory_used(void);
+/* What breakers may still take before memory is tight. */
+size_t memory_available(void);
 /* Whether holding extra_bytes more would leave too little of the budget for work in flight. */
 bool memory_is_tight(size_t extra_bytes);
 

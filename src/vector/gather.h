@@ -1,0 +1,11 @@
+/* The copying loops under vectors and builders. */
+#pragma once
+
+#include "base/base.h"
+
+/* out[i] = values[rows[i]], for values of 1, 2, 4, 8 or 16 bytes. */
+void values_gather(void *out, const void *values, uint32_t width, const uint32_t *rows, uint32_t count);
+/* out[i] = *value. */
+void values_fill(void *out, const void *value, uint32_t width, uint32_t count);
+/* Narrow decimals to wide ones. */
+void values_widen(int128_t *out, const int64_t *values, uint32_t count);
