@@ -1,0 +1,23 @@
+/* What the full sort and top-N share. Both work on rows that hold the operator's columns, then any computed keys. */
+#pragma once
+
+#include "exec/breaker.h"
+
+typedef struct SortLayout {
+    const Type **types;
+    uint32_t column_count;
+    uint32_t output_count; /* The first so many columns are passed on. */
+    const SortKey *order;
+    const uint32_t *key_columns;
+    uint32_t key_count;
+} SortLayout;
+
+static inline const Vector **sort_layout_keys(Arena *arena, const SortLayout *layout, const Batch *batch) {
+    const Vector **keys = arena_array(arena, const Vector *, layout->key_count);
+    for (uint32_t i = 0; i < layout->key_count; i++) keys[i] = batch->columns[layout->key_columns[i]];
+    return keys;
+}
+
+Breaker *full_sort_create(Exec *exec, SortLayout layout, int64_t limit, Metrics *metrics);
+/* limit is at least 1. */
+Breaker *top_rows_create(Exec *exec, SortLayout layout, uint32_t limit, Metrics *metrics);
