@@ -1,0 +1,160 @@
+/* What all accumulators share: growing their arrays, and skipping NULLs.
+ * The set counts each group's rows once, and each accumulator counts only the rows that it skips. So while there are
+ * no NULLs, count(x) is free and sum(x) needs no flag for "saw a value". */
+#include "func/accumulator.h"
+
+struct StateSet {
+    State *states;
+    uint32_t state_count, group_count;
+    StateColumn row_counts;
+};
+
+StateSet *state_set_create(Arena *arena, AccumulatorList accumulators) {
+    StateSet *set = arena_new(arena, StateSet);
+    set->states = arena_zeros(arena, State, accumulators.count);
+    set->state_count = accumulators.count;
+    block_init(&set->row_counts.block, arena);
+    set->row_counts.width = sizeof(int64_t);
+    for (uint32_t i = 0; i < set->state_count; i++) {
+        State *state = &set->states[i];
+        state->accumulator = &accumulators.items[i];
+        state->heap = arena_create(arena);
+        block_init(&state->skipped.block, arena);
+        for (uint32_t column = 0; column < STATE_MAX_COLUMNS; column++)
+            block_init(&state->columns[column].block, arena);
+    }
+    return set;
+}
+
+static void column_resize(StateColumn *column, size_t old_count, size_t count) {
+    if (!column->width) return;
+    char *data = block_reserve(&column->block, count * column->width, old_count * column->width);
+    memset(data + old_count * column->width, 0, (count - old_count) * column->width);
+}
+
+static void *column_use(StateColumn *column, uint32_t group_count, uint32_t width) {
+    if (!column->width) {
+        column->width = width;
+        column_resize(column, 0, group_count);
+    }
+    return column->block.data;
+}
+
+void *state_column(State *state, uint32_t index, uint32_t width) {
+    return column_use(&state->columns[index], state->group_count, width);
+}
+
+void state_set_resize(StateSet *set, uint32_t group_count) {
+    if (group_count == set->group_count || set->state_count == 0) return;
+    column_resize(&set->row_counts, set->group_count, group_count);
+    for (State *state = set->states; state < set->states + set->state_count; state++) {
+        column_resize(&state->skipped, set->group_count, group_count);
+        for (uint32_t i = 0; i < STATE_MAX_COLUMNS; i++)
+            column_resize(&state->columns[i], set->group_count, group_count);
+        state->group_count = group_count;
+        state->row_counts = set->row_counts.block.data;
+    }
+    set->group_count = group_count;
+}
+
+void state_set_clear(StateSet *set) {
+    set->group_count = 0;
+    for (State *state = set->states; state < set->states + set->state_count; state++) {
+        state->group_count = 0;
+        state->skipped.width = 0;
+        for (uint32_t i = 0; i < STATE_MAX_COLUMNS; i++) state->columns[i].width = 0;
+        if (state->held) arena_reset(state->heap);
+        state->held = NULL;
+        state->private_bytes = 0;
+    }
+}
+
+size_t state_set_bytes(const StateSet *set) {
+    size_t bytes = 0, width = set->state_count ? set->row_counts.width : 0;
+    for (const State *state = set->states; state < set->states + set->state_count; state++) {
+        width += state->skipped.width;
+        for (uint32_t i = 0; i < STATE_MAX_COLUMNS; i++) width += state->columns[i].width;
+        if (state->held) bytes += arena_size(state->heap) + state->private_bytes;
+    }
+    return bytes + width * set->group_count;
+}
+
+static const uint32_t *gather_ids(Arena *scratch, const uint32_t *ids, const uint32_t *rows, uint32_t count) {
+    uint32_t *out = arena_array(scratch, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) out[i] = ids[rows[i]];
+    return out;
+}
+
+/* Drops the input's rows that have a NULL in a required column, and counts them. */
+static void skip_nulls(State *state, StateInput *input, const Vector **columns, uint32_t column_count,
+                       uint32_t required) {
+    Arena *scratch = input->scratch;
+    const uint8_t *nulls = NULL;
+    for (uint32_t i = 0; i < required; i++) nulls = nulls_union(scratch, nulls, columns[i]->nulls, input->count);
+    if (!nulls) return;
+    uint32_t *rows = arena_array(scratch, uint32_t, input->count);
+    uint32_t skipped = rows_where(nulls, input->count, rows);
+    if (skipped == 0) return;
+    state_count_rows(column_use(&state->skipped, state->group_count, sizeof(int64_t)), state->group_count,
+                     gather_ids(scratch, input->ids, rows, skipped), skipped);
+    input->count = rows_where_not(nulls, input->count, rows);
+    if (input->count == 0) return;
+    input->ids = gather_ids(scratch, input->ids, rows, input->count);
+    for (uint32_t i = 0; i < column_count; i++) columns[i] = vector_select(scratch, columns[i], rows, input->count);
+}
+
+static void state_set_add(StateSet *set, StateInput all, bool merging) {
+    if (set->state_count == 0 || all.count == 0) return;
+    state_count_rows(set->row_counts.block.data, set->group_count, all.ids, all.count);
+    for (State *state = set->states; state < set->states + set->state_count; state++) {
+        const Accumulator *accumulator = state->accumulator;
+        ArenaMark mark = arena_mark(all.scratch);
+        uint32_t column_count = merging ? accumulator->partial_count : accumulator->inputs.count;
+        const Vector **columns = arena_array(all.scratch, const Vector *, column_count);
+        for (uint32_t i = 0; i < column_count; i++)
+            columns[i] = all.columns[merging ? accumulator->first_partial + i : accumulator->inputs.items[i]];
+        StateInput input = {all.scratch, all.ids, all.count, columns};
+        skip_nulls(state, &input, columns, column_count, merging ? 1 : accumulator->required);
+        if (input.count) (merging ? accumulator->ops->merge : accumulator->ops->update)(state, &input);
+        arena_rewind(all.scratch, mark);
+    }
+}
+
+void state_set_update(StateSet *set, Arena *scratch, const uint32_t *ids, uint32_t count,
+                      const Vector *const *columns) {
+    state_set_add(set, (StateInput){scratch, ids, count, columns}, false);
+}
+
+void state_set_merge(StateSet *set, Arena *scratch, const uint32_t *ids, uint32_t count, const Vector *const *columns) {
+    state_set_add(set, (StateInput){scratch, ids, count, columns}, true);
+}
+
+const int64_t *state_counts(const State *state, Arena *arena) {
+    if (!state->skipped.width) return state->row_counts;
+    const int64_t *skipped = state->skipped.block.data, *rows = state->row_counts;
+    int64_t *counts = arena_array(arena, int64_t, state->group_count);
+    for (uint32_t i = 0, count = state->group_count; i < count; i++) counts[i] = rows[i] - skipped[i];
+    return counts;
+}
+
+/* NULL flags for the groups that have a count of 0, or NULL if none has. */
+static const uint8_t *empty_groups(Arena *arena, const int64_t *counts, uint32_t group_count) {
+    int64_t signs = 0;
+    for (uint32_t i = 0; i < group_count; i++) signs |= counts[i] - 1;
+    if (signs >= 0) return NULL;
+    uint8_t *nulls = arena_alloc(arena, group_count);
+    for (uint32_t i = 0; i < group_count; i++) nulls[i] = counts[i] == 0;
+    return nulls;
+}
+
+void state_set_read(StateSet *set, Arena *arena, const Vector **partials) {
+    if (set->state_count == 0) return;
+    const uint8_t *without_rows = empty_groups(arena, set->row_counts.block.data, set->group_count);
+    for (State *state = set->states; state < set->states + set->state_count; state++) {
+        const Vector **own = partials + state->accumulator->first_partial;
+        state->accumulator->ops->read(state, arena, own);
+        const uint8_t *nulls =
+            state->skipped.width ? empty_groups(arena, state_counts(state, arena), set->group_count) : without_rows;
+        own[0] = vector_add_nulls(arena, own[0], nulls);
+    }
+}

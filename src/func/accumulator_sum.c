@@ -1,0 +1,288 @@
+/* Counts and sums.
+ * With many groups a row is one add to memory. With few, neighbouring rows hit the same word and each add waits for
+ * the last, so a batch is first summed apart: in SIMD registers for up to SIMD_GROUPS groups, and in LANES copies of
+ * each total for up to LANE_GROUPS.
+ * An exact sum is limb0 + limb1 * 2^64 + limb2 * 2^128 with signed limbs. The upper two exist only once a carry or a
+ * wide value needs them, so no order of rows can fail on a total that fits. */
+#include "base/cpu.h"
+#include "func/accumulator.h"
+
+enum {
+    SIMD_GROUPS = 8,
+    LANE_GROUPS = 64,
+    LANES = 8,
+    FEW_GROUPS_MIN_ROWS = 256, /* Shorter batches do not repay the set-up, and add doubles in Spark's order. */
+    SMALL_BITS = 50,           /* BATCH_MAX_ROWS values of this many bits cannot overflow. */
+    CARRY_FREE_PRECISION = 19, /* 2^63 such values fit in 128 bits. */
+};
+
+static bool has_few_groups(uint32_t group_count, uint32_t count) {
+    return group_count <= LANE_GROUPS && count >= FEW_GROUPS_MIN_ROWS && count <= BATCH_MAX_ROWS;
+}
+
+static bool fits_simd(uint32_t group_count) {
+    return group_count <= SIMD_GROUPS && cpu_level != CPU_PORTABLE;
+}
+
+/* Counts. */
+
+static ALWAYS_INLINE void count_four_loop(int64_t *totals, uint32_t first, const uint32_t *ids, uint32_t count) {
+    uint32_t a = 0, b = 0, c = 0, d = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = ids[i] - first;
+        a += id == 0, b += id == 1, c += id == 2, d += id == 3;
+    }
+    totals[0] = a, totals[1] = b, totals[2] = c, totals[3] = d;
+}
+SIMD_KERNEL(void, count_four, (int64_t * totals, uint32_t first, const uint32_t *ids, uint32_t count),
+            (totals, first, ids, count))
+
+static void count_in_lanes(int64_t *totals, uint32_t group_count, const uint32_t *ids, uint32_t count) {
+    uint32_t lanes[LANE_GROUPS][LANES];
+    memset(lanes, 0, group_count * sizeof lanes[0]);
+    uint32_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (uint32_t lane = 0; lane < LANES; lane++) lanes[ids[i + lane]][lane]++;
+    for (; i < count; i++) lanes[ids[i]][0]++;
+    for (uint32_t group = 0; group < group_count; group++)
+        for (uint32_t lane = 0; lane < LANES; lane++) totals[group] += lanes[group][lane];
+}
+
+void state_count_rows(int64_t *counts, uint32_t group_count, const uint32_t *ids, uint32_t count) {
+    if (group_count == 1) {
+        counts[0] += count;
+    } else if (!has_few_groups(group_count, count)) {
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < count; i++) counts[ids[i]]++;
+    } else if (fits_simd(group_count)) {
+        int64_t totals[SIMD_GROUPS];
+        for (uint32_t first = 0; first < group_count; first += 4) count_four(totals + first, first, ids, count);
+        for (uint32_t group = 0; group < group_count; group++) counts[group] += totals[group];
+    } else {
+        count_in_lanes(counts, group_count, ids, count);
+    }
+}
+
+static void count_types(Arena *arena, const Accumulator *accumulator, TypeList *types) {
+    list_push(arena, types, type_of(TYPE_LONG));
+}
+
+/* The set has counted the rows already. */
+static void count_update(State *state, const StateInput *input) {}
+
+/* The set has counted each partial count as one row. Column 0 holds the rest. */
+static void count_merge(State *state, const StateInput *input) {
+    int64_t *rest = state_column(state, 0, sizeof *rest);
+    const int64_t *counts = vector_flat(input->scratch, input->columns[0])->values;
+    const uint32_t *ids = input->ids;
+    for (uint32_t i = 0, count = input->count; i < count; i++) rest[ids[i]] += counts[i] - 1;
+}
+
+static void count_read(State *state, Arena *arena, const Vector **partials) {
+    const int64_t *counts = state_counts(state, arena);
+    if (state->columns[0].width) {
+        const int64_t *rest = state->columns[0].block.data;
+        int64_t *totals = arena_array(arena, int64_t, state->group_count);
+        for (uint32_t i = 0, count = state->group_count; i < count; i++) totals[i] = counts[i] + rest[i];
+        counts = totals;
+    }
+    partials[0] = vector_wrap(arena, type_of(TYPE_LONG), state->group_count, counts, NULL);
+}
+
+const AccumulatorOps accumulate_count = {count_types, count_update, count_merge, count_read};
+
+/* Exact sums. */
+
+static const Type total_type = {.id = TYPE_DECIMAL, .precision = DECIMAL_MAX_PRECISION};
+
+bool exact_sum_has_carry(const Type *argument) {
+    return argument->id == TYPE_DECIMAL && argument->precision > CARRY_FREE_PRECISION;
+}
+
+static void exact_sum_types(Arena *arena, const Accumulator *accumulator, TypeList *types) {
+    list_push(arena, types, &total_type);
+    if (exact_sum_has_carry(accumulator->args.items[0]->type)) list_push(arena, types, type_of(TYPE_LONG));
+}
+
+static NOINLINE void add_to_limb(State *state, uint32_t limb, uint32_t group, int64_t value) {
+    for (; value != 0 && limb < 3; limb++) {
+        int64_t *total = (int64_t *)state_column(state, limb, sizeof *total) + group;
+        value = __builtin_add_overflow(*total, value, total) ? (value < 0 ? -1 : 1) : 0;
+    }
+}
+
+static ALWAYS_INLINE void add_each(State *state, const uint32_t *ids, const void *values, uint32_t count,
+                                   const uint32_t width) {
+    int64_t *totals = state_column(state, 0, sizeof *totals);
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; i++) {
+        int64_t value = load_int(values, i, width), *total = &totals[ids[i]];
+        if (UNLIKELY(__builtin_add_overflow(*total, value, total))) add_to_limb(state, 1, ids[i], value < 0 ? -1 : 1);
+    }
+}
+
+static void add_wide(State *state, const uint32_t *ids, const int128_t *values, uint32_t count) {
+    int64_t *lows = state_column(state, 0, sizeof *lows), *highs = state_column(state, 1, sizeof *highs);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = ids[i];
+        int64_t low = (int64_t)values[i], high = (int64_t)(values[i] >> 64);
+        int64_t carry = low < 0; /* The low word counts as signed. */
+        if (__builtin_add_overflow(lows[id], low, &lows[id])) carry += low < 0 ? -1 : 1;
+        if (UNLIKELY(__builtin_add_overflow(highs[id], high, &highs[id]))) add_to_limb(state, 2, id, high < 0 ? -1 : 1);
+        if (UNLIKELY(__builtin_add_overflow(highs[id], carry, &highs[id]))) add_to_limb(state, 2, id, carry);
+    }
+}
+
+/* The functions that sum a batch apart wrap around, and return a word that is below 2^SMALL_BITS if they did not. */
+static ALWAYS_INLINE uint64_t size_mark(uint64_t value) {
+    return value + (1ULL << (SMALL_BITS - 1));
+}
+
+static ALWAYS_INLINE uint64_t sum_all(uint64_t *totals, const void *values, uint32_t count, const uint32_t width) {
+    uint64_t total = 0, marks = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t value = (uint64_t)load_int(values, i, width);
+        total += value;
+        if (width == 8) marks |= size_mark(value);
+    }
+    totals[0] = total;
+    return marks;
+}
+
+static ALWAYS_INLINE uint64_t sum_four(uint64_t *totals, uint32_t first, const uint32_t *ids, const void *values,
+                                       uint32_t count, const uint32_t width) {
+    uint64_t a = 0, b = 0, c = 0, d = 0, marks = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t value = (uint64_t)load_int(values, i, width), id = ids[i] - first;
+        a += value & -(uint64_t)(id == 0), b += value & -(uint64_t)(id == 1);
+        c += value & -(uint64_t)(id == 2), d += value & -(uint64_t)(id == 3);
+        if (width == 8) marks |= size_mark(value);
+    }
+    totals[0] = a, totals[1] = b, totals[2] = c, totals[3] = d;
+    return marks;
+}
+
+static ALWAYS_INLINE uint64_t sum_in_lanes(uint64_t *totals, uint32_t group_count, const uint32_t *ids,
+                                           const void *values, uint32_t count, const uint32_t width) {
+    uint64_t lanes[LANE_GROUPS][LANES], marks = sum_all(totals, values, count, width);
+    memset(lanes, 0, group_count * sizeof lanes[0]);
+    uint32_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            lanes[ids[i + lane]][lane] += (uint64_t)load_int(values, i + lane, width);
+    for (; i < count; i++) lanes[ids[i]][0] += (uint64_t)load_int(values, i, width);
+    for (uint32_t group = 0; group < group_count; group++) {
+        totals[group] = 0;
+        for (uint32_t lane = 0; lane < LANES; lane++) totals[group] += lanes[group][lane];
+    }
+    return marks;
+}
+
+static ALWAYS_INLINE uint64_t sum_few(uint64_t *totals, uint32_t group_count, const uint32_t *ids, const void *values,
+                                      uint32_t count, const uint32_t width) {
+    if (group_count == 1) return sum_all(totals, values, count, width);
+    if (!fits_simd(group_count)) return sum_in_lanes(totals, group_count, ids, values, count, width);
+    uint64_t marks = 0;
+    for (uint32_t first = 0; first < group_count; first += 4)
+        marks = sum_four(totals + first, first, ids, values, count, width);
+    return marks;
+}
+
+static ALWAYS_INLINE uint64_t sum_apart_loop(uint64_t *totals, uint32_t group_count, const uint32_t *ids,
+                                             const Vector *flat) {
+    return flat->width == 8 ? sum_few(totals, group_count, ids, flat->values, flat->count, 8)
+                            : sum_few(totals, group_count, ids, flat->values, flat->count, 4);
+}
+SIMD_KERNEL(uint64_t, sum_apart, (uint64_t * totals, uint32_t group_count, const uint32_t *ids, const Vector *flat),
+            (totals, group_count, ids, flat))
+
+static void exact_sum_update(State *state, const StateInput *input) {
+    const Vector *flat = vector_flat_narrow(input->scratch, input->columns[0]);
+    uint64_t totals[LANE_GROUPS];
+    if ((flat->width == 4 || flat->width == 8) && has_few_groups(state->group_count, input->count) &&
+        sum_apart(totals, state->group_count, input->ids, flat) >> SMALL_BITS == 0) {
+        add_each(state, rows_identity(), totals, state->group_count, 8);
+        return;
+    }
+    switch (flat->width) {
+    case 1: add_each(state, input->ids, flat->values, input->count, 1); break;
+    case 2: add_each(state, input->ids, flat->values, input->count, 2); break;
+    case 4: add_each(state, input->ids, flat->values, input->count, 4); break;
+    case 8: add_each(state, input->ids, flat->values, input->count, 8); break;
+    default: add_wide(state, input->ids, flat->values, input->count);
+    }
+}
+
+static void exact_sum_merge(State *state, const StateInput *input) {
+    exact_sum_update(state, input);
+    if (state->accumulator->partial_count == 1) return;
+    const int64_t *carries = vector_flat(input->scratch, input->columns[1])->values;
+    for (uint32_t i = 0; i < input->count; i++)
+        if (UNLIKELY(carries[i])) add_to_limb(state, 2, input->ids[i], carries[i]);
+}
+
+static void exact_sum_read(State *state, Arena *arena, const Vector **partials) {
+    uint32_t count = state->group_count;
+    const int64_t *lows = state_column(state, 0, sizeof *lows);
+    bool has_carry = state->accumulator->partial_count > 1;
+    if (!state->columns[1].width && !state->columns[2].width) {
+        Vector *narrow = vector_wrap(arena, &total_type, count, lows, NULL);
+        narrow->width = sizeof *lows;
+        partials[0] = narrow;
+        if (has_carry)
+            partials[1] = vector_wrap(arena, type_of(TYPE_LONG), count, arena_zeros(arena, int64_t, count), NULL);
+        return;
+    }
+    const int64_t *highs = state_column(state, 1, sizeof *highs), *tops = state_column(state, 2, sizeof *tops);
+    int128_t *totals = arena_array(arena, int128_t, count);
+    int64_t *carries = arena_array(arena, int64_t, count);
+    for (uint32_t i = 0; i < count; i++) {
+        __int128 total = 0;
+        carries[i] = tops[i] - __builtin_add_overflow((__int128)((uint128_t)highs[i] << 64), lows[i], &total);
+        totals[i] = total;
+    }
+    partials[0] = vector_wrap(arena, &total_type, count, totals, NULL);
+    if (has_carry) partials[1] = vector_wrap(arena, type_of(TYPE_LONG), count, carries, NULL);
+}
+
+const AccumulatorOps accumulate_exact_sum = {exact_sum_types, exact_sum_update, exact_sum_merge, exact_sum_read};
+
+/* Sums of doubles. */
+
+static void double_sum_types(Arena *arena, const Accumulator *accumulator, TypeList *types) {
+    list_push(arena, types, type_of(TYPE_DOUBLE));
+}
+
+static ALWAYS_INLINE void double_sum_in_lanes(double *totals, uint32_t group_count, const uint32_t *ids,
+                                              const double *values, uint32_t count) {
+    double lanes[LANE_GROUPS][LANES];
+    memset(lanes, 0, group_count * sizeof lanes[0]);
+    uint32_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            lanes[group_count == 1 ? 0 : ids[i + lane]][lane] += values[i + lane];
+    for (; i < count; i++) totals[ids[i]] += values[i];
+    for (uint32_t group = 0; group < group_count; group++)
+        for (uint32_t lane = 0; lane < LANES; lane++) totals[group] += lanes[group][lane];
+}
+
+static void double_sum_update(State *state, const StateInput *input) {
+    double *totals = state_column(state, 0, sizeof *totals);
+    const double *values = vector_flat(input->scratch, input->columns[0])->values;
+    const uint32_t *ids = input->ids, count = input->count;
+    if (!has_few_groups(state->group_count, count)) {
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < count; i++) totals[ids[i]] += values[i];
+    } else if (state->group_count == 1) {
+        double_sum_in_lanes(totals, 1, ids, values, count);
+    } else {
+        double_sum_in_lanes(totals, state->group_count, ids, values, count);
+    }
+}
+
+static void double_sum_read(State *state, Arena *arena, const Vector **partials) {
+    partials[0] =
+        vector_wrap(arena, type_of(TYPE_DOUBLE), state->group_count, state_column(state, 0, sizeof(double)), NULL);
+}
+
+const AccumulatorOps accumulate_double_sum = {double_sum_types, double_sum_update, double_sum_update, double_sum_read};
