@@ -13,3 +13,4 @@ Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics);
 /* Morsels come out in key order. With a limit, only that many first rows need to. */
 Breaker *sort_create(Exec *exec, ColumnList columns, SortKeyList order, int64_t limit, Metrics *metrics);
 Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics);
+Breaker *limit_create(Exec *exec, const Plan *plan, Metrics *metrics);

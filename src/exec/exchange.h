@@ -15,6 +15,9 @@ typedef struct Exchange {
     Bucket *buckets;           /* Set by exchange_finish. */
     uint64_t row_count, bytes; /* Likewise. */
     struct ExchangeWriters *writers;
+    Arena *arena;
+    const Type *const *types;
+    uint32_t column_count;
 } Exchange;
 
 enum { EXCHANGE_MAX_BITS = 12 };

@@ -11,6 +11,9 @@ typedef struct Worker {
     Arena *arena;      /* This worker's alone, for as long as the query runs. */
     Arena *scratch;    /* For batches in flight. Whoever makes a batch marks before and rewinds after pushing it. */
     uint64_t sequence; /* The current morsel's place in source order. It grows from one exec_morsels to the next. */
+    struct Metrics
+        *timed; /* Under EXPLAIN ANALYZE, the operator whose code the worker has been in since timed_since. */
+    int64_t timed_since;
 } Worker;
 
 typedef struct Exec {
@@ -21,7 +24,7 @@ typedef struct Exec {
     uint32_t worker_count;
     Worker *workers;
     uint64_t next_sequence;
-    struct SpillFile *spill_file;
+    struct Metrics *phase; /* Under EXPLAIN ANALYZE, the operator whose morsels run next. */
 } Exec;
 
 /* Operators embed a Sink as their first member. */
@@ -41,11 +44,15 @@ bool sink_push_all(const Exec *exec, Sink *sink, Worker *worker, const Batch *ba
 /* What an operator tells EXPLAIN ANALYZE, besides the rows and time that the driver counts. */
 typedef struct Metrics {
     atomic_uint_fast64_t memory_bytes, spilled_bytes;
-    NameList notes; /* One plain sentence per decision, with the numbers behind it. */
+    atomic_uint_fast64_t nanos; /* Summed over threads. */
+    NameList notes;             /* One plain sentence per decision, with the numbers behind it. */
 } Metrics;
 
 /* Only on the driving thread. */
 void metrics_note(Exec *exec, Metrics *metrics, const char *format, ...) PRINTF_LIKE(3);
+
+/* Charges the time since the last switch to the operator that the worker was in, and returns that operator. */
+Metrics *worker_switch(Worker *worker, Metrics *next);
 
 Exec *exec_create(Query *query);
 
@@ -53,6 +60,20 @@ Exec *exec_create(Query *query);
  * after each. A body that passes on a false from its sink ends the run: later morsels are not started. */
 typedef bool (*MorselBody)(void *argument, Worker *worker, uint32_t morsel);
 void exec_morsels(Exec *exec, uint32_t count, MorselBody body, void *argument);
+
+/* Who does a piece of work: all the workers, or one alone inside a morsel of its own. */
+typedef struct Crew {
+    Exec *exec;
+    Worker *alone; /* NULL for all, which only the driving thread may ask for. */
+} Crew;
+
+/* As exec_morsels. Returns false if a body did. */
+bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument);
+
+/* Cuts rows 0 to row_count - 1 into spans of SPAN_ROWS, the last one shorter. */
+enum { SPAN_ROWS = 1 << 16 };
+typedef void (*SpanBody)(void *argument, Worker *worker, uint32_t first, uint32_t count);
+void crew_run_spans(Crew crew, uint32_t row_count, SpanBody body, void *argument);
 
 /* Whether a breaker that is about to hold extra_bytes more should spill. */
 bool exec_should_spill(const Exec *exec, size_t extra_bytes);

@@ -15,6 +15,21 @@ typedef struct KeyFilter {
     uint32_t shift; /* Bloom: a hash's word is hash >> shift. */
 } KeyFilter;
 
+/* Over a flat vector of keys. With no more than max_bytes to spend, it may hold only the range. */
+const KeyFilter *key_filter_create(Crew crew, Arena *arena, const Vector *keys, size_t max_bytes);
+
+/* The least and greatest of a flat vector of integers, not counting NULLs. */
+typedef struct KeyRange {
+    int64_t min, max;
+    bool ascending; /* No value is below the one before it. */
+} KeyRange;
+
+KeyRange key_range_measure(Crew crew, Arena *arena, const Vector *keys);
+/* Whether one bit per value of the range costs no more than a hash table of that many keys. */
+bool key_range_is_dense(KeyRange range, uint64_t key_count);
+/* An exact filter. Its bitmap ends with at least one clear bit past the range. */
+KeyFilter *key_filter_exact(Crew crew, Arena *arena, const Vector *keys, KeyRange range);
+
 /* A filter on one of a plan's output columns. */
 typedef struct ColumnFilter {
     ColumnId column;

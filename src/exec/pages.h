@@ -1,10 +1,11 @@
-/* Rows that a breaker holds: pages in memory while the budget allows, and in the query's spill file past it. */
+/* Rows that a breaker holds: pages in memory while the budget allows, and in spill files past it. */
 #pragma once
 
 #include "exec/exec.h"
 
 typedef struct Page {
     void *data; /* NULL once spilled. */
+    int file;
     uint64_t file_offset;
     size_t bytes;
     uint32_t row_count;
@@ -25,6 +26,14 @@ Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page);
 void page_store_spill(PageStore *store);
 /* Frees the memory before the query ends. */
 void page_store_destroy(PageStore *store);
+
+/* Where runs of at least rows_per_run rows start, and last the number of pages. */
+IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run);
+/* Pushes the pages' rows on this worker, as one partition. */
+bool pages_push(const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
+                Sink *sink);
+/* Pushes the pages' rows in order, as morsels of a few pages each. */
+bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink);
 
 /* A sink that keeps its rows in source order. */
 typedef struct RowSet {

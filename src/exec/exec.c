@@ -1,0 +1,138 @@
+#include "exec/exec.h"
+
+#include "base/memory.h"
+
+Exec *exec_create(Query *query) {
+    Arena *arena = arena_create(query->arena);
+    Exec *exec = arena_new(arena, Exec);
+    uint32_t count = (uint32_t)MAX(query->settings->thread_count, 1);
+    *exec = (Exec){query, arena, query->settings, (uint32_t)query->settings->batch_rows, count};
+    char *memory = arena_alloc(arena, (count + 1) * sizeof(Worker));
+    exec->workers = (Worker *)(memory + -(uintptr_t)memory % _Alignof(Worker));
+    for (uint32_t i = 0; i < count; i++) exec->workers[i] = (Worker){i, arena_create(arena), arena_create(arena)};
+    return exec;
+}
+
+bool sink_push_all(const Exec *exec, Sink *sink, Worker *worker, const Batch *batch) {
+    if (batch->row_count <= exec->batch_rows) return sink_push(sink, worker, batch);
+    bool wanted = true;
+    for (uint32_t first = 0; wanted && first < batch->row_count; first += exec->batch_rows) {
+        query_check(exec->query);
+        ArenaMark mark = arena_mark(worker->scratch);
+        uint32_t count = MIN(exec->batch_rows, batch->row_count - first);
+        wanted = sink->push(sink, worker, batch_slice(worker->scratch, batch, first, count));
+        arena_rewind(worker->scratch, mark);
+    }
+    return wanted;
+}
+
+void metrics_note(Exec *exec, Metrics *metrics, const char *format, ...) {
+    if (!metrics) return;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *note = arena_vprintf(exec->arena, format, arguments);
+    va_end(arguments);
+    list_push(exec->arena, &metrics->notes, note);
+}
+
+Metrics *worker_switch(Worker *worker, Metrics *next) {
+    Metrics *last = worker->timed;
+    if (!last && !next) return NULL;
+    int64_t now = clock_nanos();
+    if (last) last->nanos += (uint64_t)(now - worker->timed_since);
+    worker->timed = next;
+    worker->timed_since = now;
+    return last;
+}
+
+typedef struct MorselRun {
+    Exec *exec;
+    MorselBody body;
+    void *argument;
+    uint64_t first_sequence;
+    atomic_uint last_wanted;
+} MorselRun;
+
+static bool run_body(MorselBody body, void *argument, Worker *worker, uint32_t morsel) {
+    ArenaMark mark = arena_mark(worker->scratch);
+    bool wanted = body(argument, worker, morsel);
+    arena_rewind(worker->scratch, mark);
+    return wanted;
+}
+
+static void run_morsel(void *argument, uint32_t morsel, uint32_t worker_index) {
+    MorselRun *run = argument;
+    if (morsel > run->last_wanted) return;
+    Worker *worker = &run->exec->workers[worker_index];
+    worker->sequence = run->first_sequence + morsel;
+    Metrics *outer = worker_switch(worker, run->exec->phase);
+    if (!run_body(run->body, run->argument, worker, morsel)) run->last_wanted = morsel;
+    worker_switch(worker, outer);
+}
+
+bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument) {
+    if (crew.alone) {
+        for (uint32_t morsel = 0; morsel < count; morsel++) {
+            query_check(crew.exec->query);
+            if (!run_body(body, argument, crew.alone, morsel)) return false;
+        }
+        return true;
+    }
+    MorselRun run = {crew.exec, body, argument, crew.exec->next_sequence, UINT32_MAX};
+    crew.exec->next_sequence += count;
+    tasks_run(crew.exec->query, count, run_morsel, &run);
+    return run.last_wanted == UINT32_MAX;
+}
+
+void exec_morsels(Exec *exec, uint32_t count, MorselBody body, void *argument) {
+    crew_run((Crew){exec}, count, body, argument);
+}
+
+typedef struct SpanRun {
+    SpanBody body;
+    void *argument;
+    uint32_t row_count;
+} SpanRun;
+
+static bool run_span(void *argument, Worker *worker, uint32_t span) {
+    const SpanRun *run = argument;
+    uint32_t first = span * SPAN_ROWS;
+    run->body(run->argument, worker, first, MIN((uint32_t)SPAN_ROWS, run->row_count - first));
+    return true;
+}
+
+void crew_run_spans(Crew crew, uint32_t row_count, SpanBody body, void *argument) {
+    crew_run(crew, DIVIDE_UP(row_count, SPAN_ROWS), run_span, &(SpanRun){body, argument, row_count});
+}
+
+bool exec_should_spill(const Exec *exec, size_t extra_bytes) {
+    return exec->settings->test_spill || memory_is_tight(extra_bytes);
+}
+
+struct Projection {
+    const Query *query;
+    ExprList exprs;
+    ColumnList input;
+    Evaluator **evaluators;
+};
+
+Projection *projection_create(Exec *exec, ExprList exprs, ColumnList input) {
+    Projection *projection = arena_new(exec->arena, Projection);
+    *projection = (Projection){exec->query, exprs, input, arena_zeros(exec->arena, Evaluator *, exec->worker_count)};
+    return projection;
+}
+
+static Evaluator *evaluator_of(Projection *projection, Worker *worker) {
+    Evaluator **evaluator = &projection->evaluators[worker->index];
+    if (!*evaluator)
+        *evaluator = evaluator_create(worker->arena, projection->query, projection->exprs, projection->input);
+    return *evaluator;
+}
+
+Batch *projection_run(Projection *projection, Worker *worker, const Batch *batch) {
+    return evaluator_run(evaluator_of(projection, worker), worker->scratch, batch);
+}
+
+uint32_t projection_select(Projection *projection, Worker *worker, const Batch *batch, uint32_t *rows) {
+    return evaluator_select(evaluator_of(projection, worker), worker->scratch, batch, rows);
+}

@@ -1,0 +1,211 @@
+#include "exec/pages.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "exec/spill_file.h"
+#include "vector/page.h"
+
+enum {
+    LEAST_SPILL_BYTES = 256 * 1024, /* Smaller writes cost more in system calls than they free. */
+    MORSEL_ROWS = 16 * 1024,
+};
+
+/* One worker's part of a store. Each has a file of its own, since writes to one file take turns. */
+typedef struct Shelf {
+    Arena *records; /* The Page structs. */
+    Arena *data;
+    PageList resident;
+    size_t resident_bytes, peak_bytes;
+    int file;
+    uint64_t file_bytes;
+    char padding[64];
+} Shelf;
+
+struct PageStore {
+    Arena *arena;
+    const Settings *settings;
+    const Exec *exec;
+    const Type *const *types;
+    uint32_t column_count;
+    Metrics *metrics;
+    Shelf *shelves;
+};
+
+static void close_shelf(void *resource) {
+    const Shelf *shelf = resource;
+    if (shelf->file >= 0) close(shelf->file);
+}
+
+PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t column_count, Metrics *metrics) {
+    Arena *arena = arena_create(exec->arena);
+    PageStore *store = arena_new(arena, PageStore);
+    *store = (PageStore){arena,
+                         exec->settings,
+                         exec,
+                         arena_copy(arena, types, column_count * sizeof *types),
+                         column_count,
+                         metrics,
+                         arena_array(arena, Shelf, exec->worker_count)};
+    for (uint32_t i = 0; i < exec->worker_count; i++) {
+        store->shelves[i] = (Shelf){.file = -1};
+        arena_on_release(arena, close_shelf, &store->shelves[i]);
+    }
+    return store;
+}
+
+static void spill_shelf(const PageStore *store, Shelf *shelf) {
+    if (shelf->resident.count == 0) return;
+    const char *directory = store->settings->local_directory;
+    if (shelf->file < 0) shelf->file = spill_file_open(directory);
+    struct iovec *pieces = arena_array(shelf->data, struct iovec, shelf->resident.count);
+    for (uint32_t i = 0; i < shelf->resident.count; i++)
+        pieces[i] = (struct iovec){shelf->resident.items[i]->data, shelf->resident.items[i]->bytes};
+    spill_file_write(shelf->file, directory, pieces, shelf->resident.count, shelf->file_bytes);
+    list_each (page, shelf->resident) {
+        (*page)->data = NULL;
+        (*page)->file = shelf->file;
+        (*page)->file_offset = shelf->file_bytes;
+        shelf->file_bytes += (*page)->bytes;
+    }
+    if (store->metrics) store->metrics->spilled_bytes += shelf->resident_bytes;
+    shelf->resident.count = 0;
+    shelf->resident_bytes = 0;
+    arena_reset(shelf->data);
+}
+
+Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
+    Shelf *shelf = &store->shelves[worker->index];
+    if (!shelf->data) {
+        shelf->records = arena_create(store->arena);
+        shelf->data = arena_create(store->arena);
+    }
+    ArenaMark mark = arena_mark(worker->scratch);
+    PagePlan plan = page_plan(worker->scratch, batch);
+    Page *page = arena_alloc(shelf->records, sizeof *page);
+    *page = (Page){.data = arena_alloc(shelf->data, plan.bytes),
+                   .bytes = plan.bytes,
+                   .row_count = batch->row_count,
+                   .sequence = worker->sequence};
+    page_pack(plan, page->data);
+    arena_rewind(worker->scratch, mark);
+    list_push(shelf->records, &shelf->resident, page);
+    shelf->resident_bytes += plan.bytes;
+    if (store->metrics && shelf->resident_bytes > shelf->peak_bytes) {
+        store->metrics->memory_bytes += shelf->resident_bytes - shelf->peak_bytes;
+        shelf->peak_bytes = shelf->resident_bytes;
+    }
+    bool worth_writing = shelf->resident_bytes >= LEAST_SPILL_BYTES || store->settings->test_spill;
+    if (worth_writing && exec_should_spill(store->exec, 0)) spill_shelf(store, shelf);
+    return page;
+}
+
+Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page) {
+    void *data = page->data;
+    if (!data) {
+        data = arena_alloc(arena, page->bytes);
+        spill_file_read(page->file, data, page->bytes, page->file_offset);
+    } else if (store->settings->test_serialize) {
+        data = arena_copy(arena, data, page->bytes);
+    }
+    return page_unpack(arena, data, store->types, store->column_count);
+}
+
+static void spill_task(void *argument, uint32_t task, uint32_t worker) {
+    PageStore *store = argument;
+    spill_shelf(store, &store->shelves[task]);
+}
+
+void page_store_spill(PageStore *store) {
+    tasks_run(store->exec->query, store->exec->worker_count, spill_task, store);
+}
+
+void page_store_destroy(PageStore *store) {
+    if (store) arena_destroy(store->arena);
+}
+
+bool pages_push(const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
+                Sink *sink) {
+    bool wanted = true;
+    uint64_t position = 0;
+    for (uint32_t i = 0; wanted && i < count; i++) {
+        query_check(store->exec->query);
+        ArenaMark mark = arena_mark(worker->scratch);
+        Batch *batch = page_store_read(store, worker->scratch, pages[i]);
+        batch->partition = partition;
+        batch->position = position;
+        position += batch->row_count;
+        wanted = sink_push_all(store->exec, sink, worker, batch);
+        arena_rewind(worker->scratch, mark);
+    }
+    return wanted;
+}
+
+IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run) {
+    IndexList starts = {0};
+    uint64_t rows = rows_per_run;
+    for (uint32_t i = 0; i < pages.count; i++) {
+        if (rows >= rows_per_run) {
+            list_push(arena, &starts, i);
+            rows = 0;
+        }
+        rows += pages.items[i]->row_count;
+    }
+    list_push(arena, &starts, pages.count);
+    return starts;
+}
+
+typedef struct Emission {
+    const PageStore *store;
+    PageList pages;
+    IndexList starts;
+    Sink *sink;
+} Emission;
+
+static bool emit_morsel(void *argument, Worker *worker, uint32_t morsel) {
+    const Emission *emission = argument;
+    const uint32_t *start = emission->starts.items + morsel;
+    return pages_push(emission->store, worker, emission->pages.items + start[0], start[1] - start[0], morsel,
+                      emission->sink);
+}
+
+bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink) {
+    Arena *arena = crew.alone ? crew.alone->scratch : crew.exec->arena;
+    Emission emission = {store, pages, pages_cut(arena, pages, MORSEL_ROWS), sink};
+    return crew_run(crew, emission.starts.count - 1, emit_morsel, &emission);
+}
+
+static bool row_set_push(Sink *sink, Worker *worker, const Batch *batch) {
+    RowSet *rows = (RowSet *)sink;
+    list_push(worker->arena, &rows->added[worker->index], page_store_add(rows->store, worker, batch));
+    return true;
+}
+
+RowSet *row_set_create(Exec *exec, ColumnList columns, Metrics *metrics) {
+    RowSet *rows = arena_new(exec->arena, RowSet);
+    *rows = (RowSet){{row_set_push},
+                     exec,
+                     page_store_create(exec, columns_types(exec->arena, columns), columns.count, metrics),
+                     arena_zeros(exec->arena, PageList, exec->worker_count)};
+    return rows;
+}
+
+/* Each worker's pages are in order already, and one morsel's pages are all one worker's. */
+void row_set_finish(RowSet *rows) {
+    for (;;) {
+        PageList *next = NULL;
+        for (PageList *list = rows->added; list < rows->added + rows->exec->worker_count; list++)
+            if (list->count && (!next || list->items[0]->sequence < next->items[0]->sequence)) next = list;
+        if (!next) return;
+        uint64_t sequence = next->items[0]->sequence;
+        for (; next->count && next->items[0]->sequence == sequence; next->items++, next->count--) {
+            list_push(rows->exec->arena, &rows->pages, next->items[0]);
+            rows->row_count += next->items[0]->row_count;
+            rows->bytes += next->items[0]->bytes;
+        }
+    }
+}
+
+void row_set_emit(const RowSet *rows, Sink *sink) {
+    pages_emit((Crew){rows->exec}, rows->store, rows->pages, sink);
+}

@@ -1,0 +1,11 @@
+/* Operators that hold nothing, and the sources that need no file. */
+#pragma once
+
+#include "exec/exec.h"
+
+/* The sink for a FILTER, PROJECT, EXPAND or GENERATE node. */
+Sink *streaming_create(Exec *exec, const Plan *plan, Sink *next);
+
+/* Pushes the rows of a VALUES or RANGE node. */
+void values_emit(Exec *exec, const Plan *plan, Sink *sink);
+void range_emit(Exec *exec, const Plan *plan, Sink *sink);
