@@ -8,6 +8,25 @@
  */
 const Table *table_open(Query *query, const char *format, NameList paths, OptionList options, const FieldList *schema);
 
+typedef struct TableSpec {
+    const char *name; /* Optional. */
+    FileFormat format;
+    NameList paths;
+    OptionList options;
+    const FieldList *schema; /* Optional. */
+    /* The schema is complete and ends in the partition fields, so nothing is inferred, and a missing path is empty. */
+    bool in_catalog;
+    uint32_t partition_field_count;
+} TableSpec;
+
+const Table *table_open_spec(Query *query, const TableSpec *spec);
+
+/* Raises for a format that miter lacks. */
+FileFormat file_format_find(const char *name);
+const char *file_format_name(FileFormat format);
+/* Raises for an option that the format does not have. */
+void file_options_check(FileFormat format, OptionList options);
+
 /* An estimate for planning; exact where footers give it. */
 double table_row_count(Query *query, const Table *table);
 

@@ -34,6 +34,12 @@ typedef struct FileSelection {
 /* On the driving thread. */
 FileSelection snapshot_select(Query *query, const Table *table, PartitionFilter filter);
 
+/* Whether folder names alone decide the filter's condition. */
+bool snapshot_decides(Query *query, const Table *table, PartitionFilter filter);
+/* For such a filter: the least or greatest value of a partition field over the rows that pass, as a literal. Opens the
+ * files of that partition, and of empty ones beyond it. */
+const Expr *snapshot_extreme(Query *query, const Table *table, PartitionFilter filter, uint32_t field, bool greatest);
+
 /* What format/ knows of one file, read once and kept for the query. Thread-safe. */
 const struct ParquetFile *table_file_parquet(const Table *table, TableFile *file);
 struct CsvFile *table_file_csv(const Table *table, TableFile *file);

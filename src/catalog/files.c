@@ -1,0 +1,253 @@
+/* Opens a table: checks its options, and finds its partition columns and its schema. */
+#include <strings.h>
+
+#include "base/buffer.h"
+#include "catalog/layout.h"
+#include "catalog/table_state.h"
+
+static const char *const common_options[] = {
+    "path",        "basePath",          "recursiveFileLookup",    "pathGlobFilter", "ignoreMissingFiles", "mergeSchema",
+    "compression", "maxRecordsPerFile", "partitionOverwriteMode", "timeZone",       "ignoreCorruptFiles",
+};
+
+FileFormat file_format_find(const char *name) {
+    if (strcasecmp(name, "parquet") == 0) return FORMAT_PARQUET;
+    if (strcasecmp(name, "csv") == 0) return FORMAT_CSV;
+    error_raise("DATA_SOURCE_NOT_FOUND", "The data source `%s` is not supported. Use parquet or csv.", name);
+}
+
+const char *file_format_name(FileFormat format) {
+    return format == FORMAT_CSV ? "csv" : "parquet";
+}
+
+void file_options_check(FileFormat format, OptionList options) {
+    list_each (option, options) {
+        bool known = format == FORMAT_CSV && csv_is_option(option->key);
+        for (size_t i = 0; i < ARRAY_COUNT(common_options); i++)
+            known |= strcasecmp(common_options[i], option->key) == 0;
+        if (!known)
+            error_raise("INVALID_OPTIONS", "The %s option `%s` is unknown or not supported.", file_format_name(format),
+                        option->key);
+    }
+    if (options_boolean(options, "ignoreCorruptFiles", false))
+        error_raise("INVALID_OPTIONS", "The option `ignoreCorruptFiles` is not supported: it would drop rows unseen.");
+}
+
+/* What one look at the folders shows. */
+typedef struct Discovery {
+    Snapshot *snapshot;
+    const TableSpec *spec;
+    ListedFile *last_file;
+    FieldList partition_fields;
+} Discovery;
+
+static bool was_written_as_string(Query *query, ListedFile *file, FileFormat format, const char *name) {
+    return format == FORMAT_PARQUET && layout_has_string_partition(listed_file_footer(query, file), name);
+}
+
+static const Type *partition_type(const Discovery *discovery, Arena *scratch, FolderList folders, uint32_t level) {
+    Query *query = discovery->snapshot->query;
+    const FieldList *schema = discovery->spec->schema;
+    const char *name = discovery->partition_fields.items[level].name;
+    int given = schema ? fields_find(query, *schema, name) : -1;
+    if (given >= 0) return schema->items[given].type;
+    bool was_string = was_written_as_string(query, discovery->last_file, discovery->spec->format, name);
+    return partitions_infer_type(query, scratch, folders, level, was_string);
+}
+
+/* Lists every level but the last, since a type depends on all the names. */
+static void discover(void *context, Arena *scratch) {
+    Discovery *discovery = context;
+    Snapshot *snapshot = discovery->snapshot;
+    FolderList folders = listing_roots(snapshot->listing);
+    FieldList *fields = &discovery->partition_fields;
+    *fields = (FieldList){0};
+    const Folder *last = partitions_find_last(snapshot, scratch, folders, &discovery->last_file);
+    if (!last) {
+        discovery->last_file = NULL;
+        return;
+    }
+    list_each (name, last->names) {
+        if (fields_find(snapshot->query, *fields, name->key) >= 0)
+            error_raise("COLUMN_ALREADY_EXISTS", "The partition column `%s` occurs twice in %s.", name->key,
+                        last->path);
+        list_push(scratch, fields, {name->key, NULL, true});
+    }
+    for (uint32_t level = 0; level < fields->count; level++) {
+        folders = partitions_descend(snapshot, scratch, folders, *fields, level);
+        fields->items[level].type = partition_type(discovery, scratch, folders, level);
+    }
+    /* Before the file can be dropped from the listing. */
+    if (discovery->spec->format == FORMAT_PARQUET && !discovery->spec->schema)
+        listed_file_footer(snapshot->query, discovery->last_file);
+}
+
+/* Sets the table's fields. Those of the files that are also partition columns are left out. */
+static void set_fields(Query *query, Table *table, FieldList data_fields, FieldList partition_fields) {
+    FieldList fields = {0};
+    list_each (field, data_fields) {
+        if (fields_find(query, partition_fields, field->name) < 0)
+            list_push(query->arena, &fields, {field->name, field->type, true});
+    }
+    list_each (field, partition_fields) {
+        list_push(query->arena, &fields, {field->name, type_copy(query->arena, field->type), true});
+    }
+    table->fields = fields;
+    table->partition_field_count = partition_fields.count;
+}
+
+/* The narrowest type that holds every value of both, or NULL. */
+static const Type *merge_types(Arena *arena, const Type *a, const Type *b) {
+    if (type_equal(a, b) || b->id == TYPE_NULL) return a;
+    if (a->id == TYPE_NULL) return b;
+    if ((type_is_integral(a) && type_is_integral(b)) || (type_is_floating(a) && type_is_floating(b)))
+        return a->id > b->id ? a : b;
+    if (a->id != TYPE_DECIMAL || b->id != TYPE_DECIMAL) return NULL;
+    int scale = MAX(a->scale, b->scale), precision = MAX(a->precision - a->scale, b->precision - b->scale) + scale;
+    return precision <= DECIMAL_MAX_PRECISION ? type_decimal(arena, (uint32_t)precision, (uint32_t)scale) : NULL;
+}
+
+static void merge_fields(Query *query, FieldList *merged, FieldList fields, const char *path) {
+    list_each (field, fields) {
+        int place = fields_find(query, *merged, field->name);
+        if (place < 0) {
+            list_push(query->arena, merged, *field);
+            continue;
+        }
+        const Type *known = merged->items[place].type, *type = merge_types(query->arena, known, field->type);
+        if (!type)
+            error_raise("CANNOT_MERGE_SCHEMAS", "The column `%s` is %s in the file %s, but %s in an earlier one.",
+                        field->name, type_sql(query->arena, field->type), path, type_sql(query->arena, known));
+        merged->items[place].type = type;
+    }
+}
+
+static FieldList merge_parquet_schemas(Query *query, const Table *table) {
+    TableFileList files = snapshot_select(query, table, (PartitionFilter){0}).files;
+    FieldList merged = {0};
+    list_each (file, files)
+        merge_fields(query, &merged, table_file_parquet(table, *file)->fields, (*file)->source->path);
+    return merged;
+}
+
+static FieldList infer_csv_schema(Query *query, const Table *table, const ListedFile *last_file) {
+    const CsvOptions *options = table->snapshot->csv;
+    Arena *scratch = arena_create(query->arena);
+    FieldList fields = csv_fields(csv_open(scratch, options, &last_file->local.source, (FieldList){0}, false));
+    if (options_boolean(table->options, "inferSchema", false)) {
+        TableFileList files = snapshot_select(query, table, (PartitionFilter){0}).files;
+        CsvFile **opened = arena_array(scratch, CsvFile *, files.count);
+        for (uint32_t i = 0; i < files.count; i++)
+            opened[i] = csv_open(scratch, options, files.items[i]->source, fields, false);
+        if (files.count) fields = csv_infer_types(query, opened, files.count);
+    }
+    fields = type_copy(query->arena, type_struct(scratch, fields))->fields;
+    arena_destroy(scratch);
+    return fields;
+}
+
+static FieldList infer_schema(Query *query, const Table *table, ListedFile *last_file) {
+    FieldList fields = {0};
+    if (last_file && table->format == FORMAT_CSV) {
+        fields = infer_csv_schema(query, table, last_file);
+    } else if (last_file && options_boolean(table->options, "mergeSchema", false)) {
+        fields = merge_parquet_schemas(query, table);
+    } else if (last_file) {
+        table->snapshot->schema_path = last_file->path;
+        return listed_file_footer(query, last_file)->fields;
+    }
+    if (fields.count == 0)
+        error_raise("UNABLE_TO_INFER_SCHEMA", "There is no %s data at %s to take a schema from.",
+                    file_format_name(table->format), table->paths.items[0]);
+    return fields;
+}
+
+static void find_fields(Query *query, Table *table, const TableSpec *spec) {
+    if (spec->in_catalog) {
+        table->fields = *spec->schema;
+        table->partition_field_count = spec->partition_field_count;
+        return;
+    }
+    Arena *scratch = arena_create(query->arena);
+    Discovery discovery = {table->snapshot, spec};
+    listing_peek(table->snapshot->listing, scratch, discover, &discovery);
+    /* Inference may list all the files, for which the partition fields must be known. */
+    set_fields(query, table, (FieldList){0}, discovery.partition_fields);
+    FieldList fields = spec->schema ? *spec->schema : infer_schema(query, table, discovery.last_file);
+    if (spec->format == FORMAT_CSV) csv_check_types(fields);
+    set_fields(query, table, fields, discovery.partition_fields);
+    /* A header that repeats a partition column has a name that the data fields lack. */
+    if (spec->format == FORMAT_CSV && table_data_fields(table).count < fields.count) table->schema_given = true;
+    arena_destroy(scratch);
+}
+
+static void add_key_part(Buffer *key, const char *text) {
+    buffer_printf(key, "%zu:%s", text ? strlen(text) : 0, text ? text : "");
+}
+
+static ListingOptions listing_options(Arena *arena, const TableSpec *spec) {
+    const char *base_path = options_find(spec->options, "basePath");
+    ListingOptions options = {.base_path = base_path ? path_local(arena, base_path) : NULL,
+                              .name_filter = options_find(spec->options, "pathGlobFilter"),
+                              .recursive = options_boolean(spec->options, "recursiveFileLookup", false),
+                              .may_be_missing = spec->in_catalog};
+    list_each (path, spec->paths) list_push(arena, &options.paths, path_local(arena, *path));
+    return options;
+}
+
+static void set_keys(Snapshot *snapshot, const TableSpec *spec, ListingOptions options) {
+    Arena *arena = snapshot->query->arena;
+    Buffer key = {arena};
+    list_each (path, options.paths) add_key_part(&key, *path);
+    buffer_printf(&key, "|%d%d", options.recursive, options.may_be_missing);
+    add_key_part(&key, options.base_path);
+    add_key_part(&key, options.name_filter);
+    snapshot->listing_key = arena_strdup(arena, buffer_text(&key));
+    add_key_part(&key, file_format_name(spec->format));
+    add_key_part(&key, spec->name);
+    add_key_part(&key, spec->schema ? type_name(arena, type_struct(arena, *spec->schema)) : NULL);
+    list_each (option, spec->options) {
+        add_key_part(&key, option->key);
+        add_key_part(&key, option->value);
+    }
+    snapshot->table_key = buffer_text(&key);
+}
+
+const Table *table_open_spec(Query *query, const TableSpec *spec) {
+    Arena *arena = query->arena;
+    file_options_check(spec->format, spec->options);
+    ListingOptions options = listing_options(arena, spec);
+    Snapshot *snapshot = arena_new(arena, Snapshot);
+    snapshot->query = query;
+    set_keys(snapshot, spec, options);
+    for (const Snapshot *other = query->snapshots; other; other = other->next) {
+        if (strcmp(other->table_key, snapshot->table_key) == 0) return other->table;
+        if (strcmp(other->listing_key, snapshot->listing_key) == 0) snapshot->listing = other->listing;
+    }
+    if (spec->format == FORMAT_CSV) snapshot->csv = csv_options(arena, query->settings, spec->options);
+    if (!snapshot->listing) snapshot->listing = listing_create(query, options);
+
+    Table *table = arena_new(arena, Table);
+    *table = (Table){.name = spec->name ? spec->name : spec->paths.items[0],
+                     .format = spec->format,
+                     .paths = spec->paths,
+                     .options = spec->options,
+                     .schema_given = spec->schema != NULL,
+                     .snapshot = snapshot};
+    snapshot->table = table;
+    find_fields(query, table, spec);
+    snapshot->next = query->snapshots;
+    query->snapshots = snapshot;
+    return table;
+}
+
+const Table *table_open(Query *query, const char *format, NameList paths, OptionList options, const FieldList *schema) {
+    TableSpec spec = {.format = file_format_find(format), .paths = paths, .options = options, .schema = schema};
+    if (paths.count == 0) {
+        const char *path = options_find(options, "path");
+        if (!path) error_raise("UNABLE_TO_INFER_SCHEMA", "The %s source needs the option `path`.", format);
+        spec.paths = (NameList){0};
+        list_push(query->arena, &spec.paths, path);
+    }
+    return table_open_spec(query, &spec);
+}

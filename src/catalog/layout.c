@@ -1,0 +1,16 @@
+#include "catalog/layout.h"
+
+#include <stdio.h>
+
+#define PARTITION_KEY "miter.partition.v1.%s"
+
+bool layout_has_string_partition(const ParquetFile *footer, const char *name) {
+    char key[512];
+    snprintf(key, sizeof key, PARTITION_KEY, name);
+    const char *type = parquet_property(footer, key);
+    return type && strcmp(type, "string") == 0;
+}
+
+ParquetProperty layout_string_partition(Arena *arena, const char *name) {
+    return (ParquetProperty){arena_printf(arena, PARTITION_KEY, name), "string"};
+}

@@ -1,0 +1,305 @@
+/* Chooses a scan's files. Partitions are pruned level by level, so a folder is listed only if its name can match. */
+#include <stdlib.h>
+
+#include "catalog/file_checks.h"
+#include "catalog/table_state.h"
+#include "eval/eval.h"
+#include "vector/compare.h"
+
+typedef struct SelectedFile {
+    TableFile file;
+    ListedFile *listed;
+    const Folder *folder;
+    atomic_bool checked;
+    _Atomic(CsvFile *) csv;
+} SelectedFile;
+
+typedef struct Partition {
+    Folder *folder;
+    ListedFileList files;
+} Partition;
+
+typedef struct Pruning {
+    Snapshot *snapshot;
+    PartitionFilter filter;
+    FieldList fields;     /* The partition fields. */
+    ExprList *conditions; /* Per level: the conjuncts that can be judged there. */
+    ExprList remaining;
+
+    /* What the walk found. */
+    LIST(Partition) partitions;
+    uint32_t pruned_count;
+
+    /* For snapshot_extreme. */
+    uint32_t extreme_level;
+    bool wants_greatest;
+    const Vector *extreme;
+} Pruning;
+
+/* The partition level of a column that the scan reads, or a negative number for a column of the files. */
+static int column_level(const Pruning *pruning, uint32_t position) {
+    return (int)pruning->filter.fields.items[position] - (int)table_data_fields(pruning->snapshot->table).count;
+}
+
+static bool is_subquery(const Expr *expr) {
+    return expr->subquery != NULL;
+}
+
+/* The deepest level that the conjunct reads, or -1 if folder names cannot decide it. */
+static int conjunct_level(const Pruning *pruning, Arena *arena, const Expr *conjunct) {
+    if (!expr_is_deterministic(conjunct) || expr_any(conjunct, is_subquery)) return -1;
+    ColumnList columns = {0};
+    expr_collect_columns(arena, conjunct, &columns);
+    int deepest = -1;
+    list_each (column, columns) {
+        int position = columns_find(pruning->filter.columns, column->id);
+        int level = position < 0 ? -1 : column_level(pruning, (uint32_t)position);
+        if (level < 0) return -1;
+        deepest = MAX(deepest, level);
+    }
+    return deepest;
+}
+
+static Pruning pruning_start(Query *query, const Table *table, PartitionFilter filter) {
+    Arena *arena = query->arena;
+    Pruning pruning = {.snapshot = table->snapshot, .filter = filter, .fields = table_partition_fields(table)};
+    pruning.conditions = arena_zeros(arena, ExprList, pruning.fields.count + 1);
+    ExprList conjuncts = expr_conjuncts(arena, filter.condition);
+    int deepest = 0;
+    list_each (conjunct, conjuncts) {
+        int level = pruning.fields.count ? conjunct_level(&pruning, arena, *conjunct) : -1;
+        if (level < 0) {
+            list_push(arena, &pruning.remaining, *conjunct);
+            continue;
+        }
+        deepest = MAX(deepest, level);
+        /* An earlier conjunct may be there to guard it. */
+        list_push(arena, &pruning.conditions[expr_can_raise(*conjunct) ? deepest : level], *conjunct);
+    }
+    return pruning;
+}
+
+static const Vector *level_values(const Pruning *pruning, Arena *arena, FolderList folders, uint32_t level) {
+    return partitions_values(pruning->snapshot->query, arena, folders, &pruning->fields.items[level], level);
+}
+
+static FolderList keep_rows(FolderList folders, const uint32_t *rows, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) folders.items[i] = folders.items[rows[i]];
+    return (FolderList){folders.items, count};
+}
+
+static FolderList apply_conditions(const Pruning *pruning, Arena *scratch, FolderList folders, uint32_t level) {
+    ColumnList input = {0};
+    Batch *batch = batch_new(scratch, pruning->filter.columns.count, folders.count);
+    for (uint32_t i = 0; i < pruning->filter.columns.count; i++) {
+        int known = column_level(pruning, i);
+        if (known < 0 || known > (int)level) continue;
+        batch->columns[input.count] = level_values(pruning, scratch, folders, (uint32_t)known);
+        list_push(scratch, &input, pruning->filter.columns.items[i]);
+    }
+    batch->column_count = input.count;
+    ExprList condition = EXPRS(scratch, expr_and(scratch, pruning->conditions[level]));
+    Evaluator *evaluator = evaluator_create(arena_create(scratch), pruning->snapshot->query, condition, input);
+    uint32_t *rows = arena_array(scratch, uint32_t, folders.count);
+    return keep_rows(folders, rows, evaluator_select(evaluator, scratch, batch, rows));
+}
+
+static FolderList apply_runtime_filters(const Pruning *pruning, Arena *scratch, FolderList folders, uint32_t level) {
+    uint32_t field = table_data_fields(pruning->snapshot->table).count + level;
+    uint32_t *rows = arena_array(scratch, uint32_t, folders.count);
+    const Vector *values = level_values(pruning, scratch, folders, level);
+    return keep_rows(folders, rows, pruning->filter.select(pruning->filter.context, field, values, rows));
+}
+
+/* From folders that have `level` names to those with one more that may match. */
+static FolderList prune_level(Pruning *pruning, Arena *scratch, FolderList folders, uint32_t level) {
+    FolderList below = partitions_descend(pruning->snapshot, scratch, folders, pruning->fields, level), kept = {0};
+    for (uint32_t first = 0; first < below.count; first += BATCH_MAX_ROWS) {
+        FolderList slice = {below.items + first, MIN(below.count - first, (uint32_t)BATCH_MAX_ROWS)};
+        if (pruning->conditions[level].count) slice = apply_conditions(pruning, scratch, slice, level);
+        if (pruning->filter.select && slice.count) slice = apply_runtime_filters(pruning, scratch, slice, level);
+        list_extend(scratch, &kept, slice);
+    }
+    pruning->pruned_count += below.count - kept.count;
+    return kept;
+}
+
+static FolderList prune_levels(Pruning *pruning, Arena *scratch, FolderList folders, uint32_t first, uint32_t end) {
+    for (uint32_t level = first; level < end; level++) folders = prune_level(pruning, scratch, folders, level);
+    return folders;
+}
+
+static void walk_selected(void *context, Arena *scratch) {
+    Pruning *pruning = context;
+    pruning->partitions.items = NULL;
+    pruning->partitions.count = pruning->partitions.capacity = pruning->pruned_count = 0;
+    FolderList roots = listing_roots(pruning->snapshot->listing);
+    FolderList folders = prune_levels(pruning, scratch, roots, 0, pruning->fields.count);
+    list_each (folder, folders) {
+        Partition partition = {*folder};
+        partition_files(pruning->snapshot, scratch, *folder, UINT32_MAX, &partition.files);
+        if (partition.files.count) list_push(scratch, &pruning->partitions, partition);
+    }
+}
+
+typedef struct ValueOrder {
+    const Vector **values;
+    uint32_t level_count;
+} ValueOrder;
+
+static int compare_by_values(const void *a, const void *b, void *context) {
+    const ValueOrder *order = context;
+    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+    for (uint32_t level = 0; level < order->level_count; level++) {
+        int result = vector_compare_rows(order->values[level], left, order->values[level], right);
+        if (result) return result;
+    }
+    return COMPARE(left, right);
+}
+
+static uint32_t *sort_by_values(Arena *arena, ValueOrder order, uint32_t count) {
+    uint32_t *rows = arena_array(arena, uint32_t, count);
+    bool sorted = true;
+    for (uint32_t i = 0; i < count; i++) {
+        rows[i] = i;
+        sorted = sorted && (i == 0 || compare_by_values(&rows[i - 1], &rows[i], &order) < 0);
+    }
+    if (!sorted) qsort_r(rows, count, sizeof *rows, compare_by_values, &order);
+    return rows;
+}
+
+static void add_files(Arena *arena, const Partition *partition, const Vector **values, TableFileList *files) {
+    list_each (listed, partition->files) {
+        SelectedFile *selected = arena_new(arena, SelectedFile);
+        selected->file = (TableFile){&(*listed)->local.source, values};
+        selected->listed = *listed;
+        selected->folder = partition->folder;
+        list_push(arena, files, &selected->file);
+    }
+}
+
+FileSelection snapshot_select(Query *query, const Table *table, PartitionFilter filter) {
+    Arena *arena = query->arena, *scratch = arena_create(arena);
+    Pruning pruning = pruning_start(query, table, filter);
+    listing_pin(table->snapshot->listing, scratch, walk_selected, &pruning);
+
+    FolderList folders = {0};
+    list_each (partition, pruning.partitions) list_push(scratch, &folders, partition->folder);
+    ValueOrder order = {arena_array(scratch, const Vector *, pruning.fields.count), pruning.fields.count};
+    for (uint32_t level = 0; level < order.level_count; level++)
+        order.values[level] = level_values(&pruning, arena, folders, level);
+    const uint32_t *rows = sort_by_values(scratch, order, folders.count);
+
+    FileSelection selection = {.remaining = expr_and(arena, pruning.remaining),
+                               .partition_count = folders.count,
+                               .partitions_present = folders.count + pruning.pruned_count};
+    for (uint32_t i = 0; i < folders.count; i++) {
+        const Vector **values = arena_array(arena, const Vector *, order.level_count);
+        for (uint32_t level = 0; level < order.level_count; level++)
+            values[level] = vector_gather(arena, order.values[level], &rows[i], 1);
+        add_files(arena, &pruning.partitions.items[rows[i]], values, &selection.files);
+    }
+    arena_destroy(scratch);
+    return selection;
+}
+
+static bool stop_at_first_row(void *context, Batch *batch) {
+    return false;
+}
+
+static bool file_has_rows(const Snapshot *snapshot, Arena *scratch, ListedFile *file) {
+    const Table *table = snapshot->table;
+    if (table->format == FORMAT_PARQUET) return listed_file_footer(snapshot->query, file)->row_count > 0;
+    CsvFile *csv = csv_open(scratch, snapshot->csv, &file->local.source, table_data_fields(table), table->schema_given);
+    for (uint32_t split = 0; split < csv_split_count(csv); split++)
+        if (!csv_read_split(csv, split, (IndexList){0}, 1, scratch, stop_at_first_row, NULL)) return true;
+    return false;
+}
+
+/* Opens all the partition's files, as the scan that usually follows will want them from the same moment. */
+static bool folder_has_rows(Pruning *pruning, Arena *scratch, Folder *folder) {
+    FolderList leaves = {&folder, 1};
+    leaves = prune_levels(pruning, scratch, leaves, pruning->extreme_level + 1, pruning->fields.count);
+    ListedFileList files = {0};
+    list_each (leaf, leaves) partition_files(pruning->snapshot, scratch, *leaf, UINT32_MAX, &files);
+    list_each (file, files)
+        if (file_has_rows(pruning->snapshot, scratch, *file)) return true;
+    return false;
+}
+
+static void walk_extreme(void *context, Arena *scratch) {
+    Pruning *pruning = context;
+    pruning->extreme = NULL;
+    pruning->pruned_count = 0;
+    FolderList roots = listing_roots(pruning->snapshot->listing);
+    FolderList folders = prune_levels(pruning, scratch, roots, 0, pruning->extreme_level + 1);
+    pruning->pruned_count += folders.count;
+    const Vector *values = level_values(pruning, scratch, folders, pruning->extreme_level);
+    const uint32_t *rows = sort_by_values(scratch, (ValueOrder){&values, 1}, folders.count);
+    for (uint32_t i = 0; i < folders.count && !pruning->extreme; i++) {
+        const uint32_t *row = &rows[pruning->wants_greatest ? folders.count - 1 - i : i];
+        if (!vector_is_null(values, *row) && folder_has_rows(pruning, scratch, folders.items[*row]))
+            pruning->extreme = vector_gather(scratch, values, row, 1);
+    }
+}
+
+bool snapshot_decides(Query *query, const Table *table, PartitionFilter filter) {
+    return pruning_start(query, table, filter).remaining.count == 0;
+}
+
+const Expr *snapshot_extreme(Query *query, const Table *table, PartitionFilter filter, uint32_t field, bool greatest) {
+    Pruning pruning = pruning_start(query, table, filter);
+    ASSERT(pruning.remaining.count == 0);
+    pruning.extreme_level = field - table_data_fields(table).count;
+    pruning.wants_greatest = greatest;
+    Arena *scratch = arena_create(query->arena);
+    listing_pin(table->snapshot->listing, scratch, walk_extreme, &pruning);
+    const Expr *value = pruning.extreme ? expr_literal(query->arena, pruning.extreme, 0)
+                                        : expr_null(query->arena, table->fields.items[field].type);
+    arena_destroy(scratch);
+    return value;
+}
+
+typedef struct FooterRead {
+    Arena *arena;
+    const ByteSource *source;
+    const ParquetFile *footer;
+} FooterRead;
+
+static void read_footer(void *argument) {
+    FooterRead *read = argument;
+    read->footer = parquet_open(read->arena, read->source);
+}
+
+const ParquetFile *listed_file_footer(Query *query, ListedFile *file) {
+    const void *known = atomic_load(&file->footer);
+    if (known) return known;
+    FooterRead read = {arena_create(query->arena), &file->local.source};
+    Error error;
+    if (!error_catch(read_footer, &read, &error)) {
+        if (local_file_is_changing(&file->local)) error_raise(ERROR_FILE_CHANGED, "%s", error.message);
+        error_rethrow(&error);
+    }
+    if (atomic_compare_exchange_strong(&file->footer, &known, read.footer)) return read.footer;
+    arena_destroy(read.arena);
+    return known;
+}
+
+const ParquetFile *table_file_parquet(const Table *table, TableFile *file) {
+    SelectedFile *selected = (SelectedFile *)file;
+    const ParquetFile *footer = listed_file_footer(table->snapshot->query, selected->listed);
+    if (!atomic_load(&selected->checked)) check_parquet_file(table->snapshot, selected->folder, file->source, footer);
+    atomic_store(&selected->checked, true);
+    return footer;
+}
+
+CsvFile *table_file_csv(const Table *table, TableFile *file) {
+    SelectedFile *selected = (SelectedFile *)file;
+    CsvFile *known = atomic_load(&selected->csv);
+    if (known) return known;
+    Arena *arena = arena_create(table->snapshot->query->arena);
+    CsvFile *csv = csv_open(arena, table->snapshot->csv, file->source, table_data_fields(table), table->schema_given);
+    if (atomic_compare_exchange_strong(&selected->csv, &known, csv)) return csv;
+    arena_destroy(arena);
+    return known;
+}

@@ -1,0 +1,39 @@
+/* Atomic changes to the files under a folder. docs/formats.md gives the record's format.
+ *
+ * A writer fills a hidden staging folder of its own. To commit it takes the folder's lock and publishes one record of
+ * the files to add and remove: that is the commit point. It then moves the files and deletes the record. Whoever meets
+ * a record, reader or writer, waits for the lock and carries out what is left of it. */
+#pragma once
+
+#include "base/list.h"
+#include "base/query.h"
+
+#define COMMIT_RECORD_NAME "_miter_commit"
+
+typedef struct Commit Commit;
+
+/* Makes the folder if need be, and clears what dead writers left in it. Unless it is published, nothing of the commit
+ * outlives the arena. */
+Commit *commit_begin(Query *query, Arena *arena, const char *folder);
+
+/* A file in the staging folder that will be added. */
+typedef struct StagedFile StagedFile;
+
+/* `relative_path` is where it will lie under the folder. Thread-safe; the file itself is for one thread at a time. */
+StagedFile *commit_create_file(Commit *commit, Arena *arena, const char *relative_path);
+void staged_file_write(StagedFile *file, const void *bytes, size_t length);
+void staged_file_close(StagedFile *file);
+
+/* Takes the folder's lock and holds it until the arena goes, so that what the caller lists next stays true. */
+void commit_lock(Commit *commit);
+/* The relative paths of the files created so far. */
+NameList commit_added_paths(const Commit *commit);
+/* A file, or a folder with all that it holds now. "" stands for all that is visible in the folder. Needs the lock. */
+void commit_remove(Commit *commit, const char *relative_path);
+/* Leaves out the files that were created under a folder. */
+void commit_withdraw(Commit *commit, const char *relative_folder);
+/* Needs the lock. */
+void commit_publish(Commit *commit);
+
+/* Returns when the folder holds no record. */
+void commit_finish_pending(Query *query, const char *folder);

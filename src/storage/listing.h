@@ -1,0 +1,62 @@
+/* A tree of folders and files, listed lazily, that can be pinned to one moment. Only for the driving thread.
+ *
+ * A caller describes what it needs as a walk over the tree. listing_pin repeats the walk until a second look finds
+ * every listed folder as it was: all that was seen then existed together between the two looks. A repeat costs only
+ * what changed, and open files outlive their deletion. Once pinned the tree never changes, and may grow only by
+ * folders that are still as they were at that moment. */
+#pragma once
+
+#include "base/query.h"
+#include "storage/local.h"
+#include "storage/partition_name.h"
+
+typedef struct ListedFile {
+    const char *path;
+    bool opened;
+    LocalFile local;
+    _Atomic(const void *) footer; /* For the listing's user. */
+} ListedFile;
+typedef LIST(ListedFile *) ListedFileList;
+
+typedef struct Folder Folder;
+typedef LIST(Folder *) FolderList;
+
+struct Folder {
+    const char *path;
+    PartitionNameList names; /* From the table's root down to here. */
+    bool is_partition;       /* It adds a name to its parent's. */
+
+    /* Set by listing_list, without hidden entries, and with numbers in names sorted by value. */
+    FolderList folders;
+    ListedFileList files;
+
+    bool listed;
+    bool is_file;            /* A file that the user named stands as a folder that holds only it. */
+    FolderEntryList entries; /* Sorted. */
+    int64_t changed_nanos;   /* 0 if it changed so lately that a further change might get the same time. */
+};
+
+typedef struct ListingOptions {
+    NameList paths;          /* Files, folders and globs. */
+    const char *base_path;   /* Where partition names start, if above the paths. */
+    const char *name_filter; /* A glob for the names of files, or NULL. */
+    bool recursive;          /* No folder is a partition. */
+    bool may_be_missing;     /* A path that does not exist is empty, not an error. */
+} ListingOptions;
+
+typedef struct Listing Listing;
+
+Listing *listing_create(Query *query, ListingOptions options);
+FolderList listing_roots(const Listing *listing);
+/* Lists the folder unless it has been. One that has vanished is empty. */
+void listing_list(Listing *listing, Folder *folder);
+/* Opens the file unless it has been. False if it has vanished. */
+bool listing_open(Listing *listing, ListedFile *file);
+
+/* May run many times. What it returns goes on scratch, which is reset before each run. */
+typedef void (*ListingWalk)(void *context, Arena *scratch);
+
+/* For estimates and schemas: repeats the walk only if something that it needed had vanished. */
+void listing_peek(Listing *listing, Arena *scratch, ListingWalk walk, void *context);
+/* For results. Raises ERROR_FILE_CHANGED if the walk needs what the pinned moment no longer has. */
+void listing_pin(Listing *listing, Arena *scratch, ListingWalk walk, void *context);
