@@ -22,5 +22,8 @@ const Expr *eval_constant(Query *query, const Expr *expr);
 const Vector *eval_lambda(const Call *call, uint32_t arg, const Vector *const *variables, const uint32_t *owners,
                           uint32_t count);
 
+/* For positional kernels: the row of Call.batch that each row of the call belongs to. */
+const uint32_t *eval_batch_rows(const Call *call, bool *in_lambda);
+
 /* The values in another type, as EXPR_CAST gives them. */
 const Vector *eval_cast(const Query *query, Arena *arena, const Vector *vector, const Type *type, EvalMode mode);

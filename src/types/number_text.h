@@ -13,6 +13,8 @@ bool float_parse(const char *text, size_t length, float *value);
 bool double_parse(const char *text, size_t length, double *value);
 /* Rounds half up to the type's scale. False also when the value does not fit its precision. */
 bool decimal_parse(const char *text, size_t length, const Type *type, int128_t *value);
+/* Whether the text is a decimal number of any size. */
+bool decimal_is_numeral(const char *text, size_t length);
 
 size_t integer_write(char *out, int64_t value);
 size_t float_write(char *out, float value);
