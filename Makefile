@@ -1,0 +1,53 @@
+# make            builds build/miter
+# make demo       runs the item-similarity job; RATINGS=path/to/u.data runs it on MovieLens
+# make test       runs all checks and tests; ONLY="format pytest" runs some of them
+# make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
+# make install    installs under PREFIX
+# On Debian and Ubuntu each target first installs the packages that it lacks.
+
+PREFIX ?= /usr/local
+VENV ?= build/venv
+PYTHON = $(VENV)/bin/python
+
+BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
+	libbrotli-dev libdeflate-dev libedit-dev liblz4-dev libpcre2-dev libsqlite3-dev libutf8proc-dev libxxhash-dev \
+	libzstd-dev
+TEST_PACKAGES = clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
+BENCH_PACKAGES = python3-venv $(if $(shell command -v java),,default-jre-headless)
+
+.PHONY: all demo test bench install format clean
+
+all:
+	@tools/install_packages.sh $(BUILD_PACKAGES)
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release
+	@cmake --build build
+
+demo: all
+	@examples/demo.sh "$$RATINGS"
+
+test:
+	@tools/install_packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) --no-print-directory $(VENV)/tests.installed
+	@$(PYTHON) tools/run_tests.py $(ONLY)
+
+bench: all
+	@tools/install_packages.sh $(BENCH_PACKAGES)
+	@$(MAKE) --no-print-directory $(VENV)/bench.installed
+	@$(PYTHON) -m bench --plot build/bench.png $(BENCH)
+
+install: all
+	cmake -S . -B build -DCMAKE_INSTALL_PREFIX="$(PREFIX)"
+	cmake --build build
+	cmake --install build
+
+format: $(VENV)/tests.installed
+	clang-format -i $$(find src include tests -name '*.[ch]')
+	$(PYTHON) -m ruff format
+
+$(VENV)/%.installed: %/requirements.txt
+	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+clean:
+	rm -rf build

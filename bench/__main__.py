@@ -1,0 +1,75 @@
+"""The command line of the benchmarks: python -m bench --help."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+from types import ModuleType
+
+from bench import files, joins, report, tpch
+from bench.engines import Engine, Limits, Miter, Peer, miter_sql
+from bench.measure import Measurement, measure
+from bench.peers import PEERS
+from bench.workload import Query
+
+SUITES: dict[str, ModuleType] = {"tpch": tpch, "joins": joins, "files": files}
+TITLES = {"tpch": "Derived from TPC-H", "joins": "Joins", "files": "Files"}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description="Times miter beside other engines.")
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--scale", nargs="+", type=float, default=[1, 10])
+    names = [name for suite in SUITES.values() for name in suite.QUERY_NAMES]
+    parser.add_argument("--query", nargs="+", choices=names, default=names, metavar="NAME", help=" ".join(names))
+    parser.add_argument("--peer", nargs="*", choices=PEERS, default=list(PEERS), help="the first gives the answers")
+    parser.add_argument("--runs", type=int, default=5, help="timed runs after one to warm up (default: 5)")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for one run (default: 300)")
+    parser.add_argument("--seed", type=int, default=1, help="varies the join suite's keys, tails and writers")
+    parser.add_argument("--data", type=Path, default=Path("build/data"), help="where generated data is kept")
+    parser.add_argument("--miter", type=Path, default=Path(os.environ.get("MITER", "build/miter")))
+    parser.add_argument("--plot", type=Path, help="write a chart to this file")
+    parser.add_argument("--print-sql", action="store_true", help="make the data, print miter's SQL and time nothing")
+    return parser.parse_args()
+
+
+def run_suite(arguments: argparse.Namespace, title: str, queries: list[Query]) -> list[Measurement]:
+    limits = Limits(arguments.threads, arguments.timeout)
+    engines: dict[str, Engine] = {"miter": Miter(arguments.miter, limits)}
+    engines.update({name: Peer(name, limits) for name in arguments.peer})
+    report.print_heading(title, list(engines))
+    suite = []
+    with tempfile.TemporaryDirectory(dir=arguments.data.resolve()) as scratch:
+        try:
+            for query in queries:
+                suite.append(measure(engines, query, arguments.runs, Path(scratch) / "written"))
+                report.print_row(suite[-1])
+        finally:
+            for engine in engines.values():
+                engine.stop()
+    report.print_summary(suite)
+    return suite
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    data = arguments.data.resolve()
+    suites = {}
+    for name in arguments.suite:
+        chosen = [query for query in SUITES[name].QUERY_NAMES if query in arguments.query]
+        for scale in arguments.scale:
+            queries = [SUITES[name].load(query, data, scale, arguments.seed) for query in chosen]
+            if arguments.print_sql:
+                print(*(miter_sql(query, data / "written") + "\n" for query in queries), sep="", end="")
+            elif queries:
+                title = f"{TITLES[name]}, scale {scale:g}, {arguments.threads} threads"
+                suites[title] = run_suite(arguments, title, queries)
+    if arguments.plot and suites:
+        report.plot(suites, arguments.plot)
+    return any(measured.outcomes["miter"].problem for suite in suites.values() for measured in suite)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

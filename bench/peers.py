@@ -1,0 +1,146 @@
+"""The other engines. Each is set up once per query and returns the function that is timed."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from bench.answers import Row
+from bench.workload import Query, Source
+
+Run = Callable[[], Sequence[Row]]
+SPARK_HEAP = "8g"
+
+
+class UnsupportedError(Exception):
+    """The engine has no way to run the query as it is asked."""
+
+
+def quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+def duckdb_scan(source: Source) -> str:
+    if source.path.is_dir():
+        return f"read_parquet({quoted(source.path / '**' / '*.parquet')}, hive_partitioning = true)"
+    return f"read_csv({quoted(source.path)})" if source.is_csv else f"read_parquet({quoted(source.path)})"
+
+
+def duckdb_peer(query: Query, threads: int, target: Path) -> Run:
+    import duckdb
+
+    connection = duckdb.connect(config={"threads": threads, "temp_directory": str(target) + ".spill"})
+    connection.execute("SET enable_progress_bar = false")
+    if query.memory_mb:
+        connection.execute(f"SET memory_limit = '{query.memory_mb}MiB'")
+    for source in query.sources:
+        connection.execute(f"CREATE VIEW {source.name} AS FROM {duckdb_scan(source)}")
+    if not query.output:
+        return lambda: connection.execute(query.sql).fetchall()
+    by = query.output.partition_by
+    place = f"{quoted(target)} (FORMAT parquet, PARTITION_BY ({by}))" if by else quoted(target / "all.parquet")
+    return lambda: connection.execute(f"COPY ({query.sql}) TO {place}").fetchall()
+
+
+def polars_peer(query: Query, threads: int, target: Path, engine: Literal["in-memory", "streaming"]) -> Run:
+    if query.memory_mb:
+        raise UnsupportedError("it has no memory limit")
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    import polars as pl
+
+    def scan(source: Source) -> pl.LazyFrame:
+        return pl.scan_csv(source.path, try_parse_dates=True) if source.is_csv else pl.scan_parquet(source.path)
+
+    def run() -> Sequence[Row]:
+        frame = pl.SQLContext({source.name: scan(source) for source in query.sources}).execute(query.sql, eager=False)
+        if not query.output:
+            return frame.collect(engine=engine).rows()
+        by = query.output.partition_by
+        place = pl.PartitionBy(target, key=by, include_key=False) if by else target / "all.parquet"
+        frame.sink_parquet(place, compression="snappy", engine=engine, mkdir=True)
+        return []
+
+    return run
+
+
+def datafusion_peer(query: Query, threads: int, target: Path) -> Run:
+    import datafusion
+
+    runtime = datafusion.RuntimeEnvBuilder().with_disk_manager_os()
+    if query.memory_mb:
+        runtime = runtime.with_fair_spill_pool(query.memory_mb << 20)
+    context = datafusion.SessionContext(datafusion.SessionConfig().with_target_partitions(threads), runtime)
+    for source in query.sources:
+        stored = "CSV OPTIONS ('format.has_header' 'true')" if source.is_csv else "PARQUET"
+        location = quoted(source.path).removesuffix("'") + ("/'" if source.path.is_dir() else "'")
+        context.sql(f"CREATE EXTERNAL TABLE {source.name} STORED AS {stored} LOCATION {location}").collect()
+    sql = query.sql
+    if query.output:
+        by = f"PARTITIONED BY ({query.output.partition_by})" if query.output.partition_by else ""
+        sql = f"COPY ({sql}) TO {quoted(target)} STORED AS PARQUET {by} OPTIONS ('format.compression' 'snappy')"
+    return lambda: [tuple(row.values()) for row in context.sql(sql).to_pylist()]
+
+
+def spark_run(session: Any, query: Query, target: Path) -> Run:
+    def register() -> None:
+        for source in query.sources:
+            path = str(source.path)
+            read = session.read
+            frame = read.csv(path, header=True, inferSchema=True) if source.is_csv else read.parquet(path)
+            frame.createOrReplaceTempView(source.name)
+
+    def run() -> Sequence[Row]:
+        # A view fixes the list of files and the inferred types, which the other engines find anew each time.
+        if any(source.is_csv or source.path.is_dir() for source in query.sources):
+            register()
+        frame = session.sql(query.sql)
+        if not query.output:
+            return [tuple(row) for row in frame.collect()]
+        frame.write.parquet(str(target), "append", query.output.partition_by, "snappy")
+        return []
+
+    if query.memory_mb:
+        raise UnsupportedError("it cannot run in so little memory")
+    register()
+    return run
+
+
+def spark_peer(query: Query, threads: int, target: Path) -> Run:
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder.master(f"local[{threads}]")
+    settings: dict[str, Any] = {
+        "spark.driver.memory": SPARK_HEAP,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+        "spark.sql.shuffle.partitions": 4 * threads,
+        "spark.sql.warehouse.dir": tempfile.gettempdir(),
+    }
+    return spark_run(builder.config(map=settings).getOrCreate(), query, target)
+
+
+sail_servers: list[Any] = []
+
+
+def sail_peer(query: Query, threads: int, target: Path) -> Run:
+    os.environ.update(SAIL_EXECUTION__DEFAULT_PARALLELISM=str(threads), RUST_LOG="error")
+    from pysail.spark import SparkConnectServer
+    from pyspark.sql import SparkSession
+
+    if not sail_servers:
+        sail_servers.append(SparkConnectServer("127.0.0.1", 0))
+        sail_servers[0].start(background=True)
+    _, port = sail_servers[0].listening_address
+    return spark_run(SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate(), query, target)
+
+
+PEERS: dict[str, Callable[[Query, int, Path], Run]] = {
+    "duckdb": duckdb_peer,
+    "polars": lambda query, threads, target: polars_peer(query, threads, target, "in-memory"),
+    "polars-streaming": lambda query, threads, target: polars_peer(query, threads, target, "streaming"),
+    "datafusion": datafusion_peer,
+    "sail": sail_peer,
+    "spark": spark_peer,
+}

@@ -1,0 +1,141 @@
+"""Runs the checks and tests, or the steps named as arguments, from the project's root. The last line adds them up."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+Counts = Counter[str]
+RELEASE, SANITIZED = Path("build"), Path("build/sanitize")
+CORES = len(os.sched_getaffinity(0))
+SHOWN_LINES = 200
+
+
+def counts_in(output: str) -> Counts:
+    """From cmocka's lines, or from a last line such as pytest's."""
+    marks = {"OK": "passed", "SKIPPED": "skipped"}
+    counts = Counter(marks[mark] for mark in re.findall(r"^\[ +(OK|SKIPPED) +\] \w+$", output, re.MULTILINE))
+    last_line = output.strip().rpartition("\n")[2]
+    return counts + Counter({word: int(n) for n, word in re.findall(r"(\d+) (passed|failed|skipped)", last_line)})
+
+
+def run(*command: str | Path, **environment: str) -> Counts:
+    """A command that counts no tests of its own is one test."""
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    except FileNotFoundError:
+        print(f"FAILED: there is no {command[0]}")
+        return Counter(failed=1)
+    counts = counts_in(done.stdout)
+    if done.returncode != 0:
+        print(f"FAILED: {' '.join(map(str, command))[:200]} {environment or ''}")
+        print(*done.stdout.splitlines()[-SHOWN_LINES:], sep="\n", flush=True)
+        counts["failed"] = max(counts["failed"], 1)
+    elif counts["skipped"]:
+        print(*(line for line in done.stdout.splitlines() if "SKIPPED" in line), sep="\n", flush=True)
+    return counts or Counter(passed=1)
+
+
+def in_parallel(jobs: Sequence[Callable[[], Counts]]) -> Counts:
+    with ThreadPoolExecutor(CORES) as pool:
+        return sum(pool.map(lambda job: job(), jobs), Counter())
+
+
+def as_one(counts: Counts) -> Counts:
+    return Counter(failed=1) if counts["failed"] else Counter(passed=1)
+
+
+def c_files(pattern: str) -> list[Path]:
+    return sorted(path for folder in ("src", "include", "tests") for path in Path(folder).rglob(pattern))
+
+
+def python(*arguments: str, **environment: str) -> Counts:
+    return run(sys.executable, *arguments, **environment)
+
+
+def check_format() -> Counts:
+    return run("clang-format", "--dry-run", "--Werror", *c_files("*.[ch]")) + python("-m", "ruff", "format", "--check")
+
+
+def check_python() -> Counts:
+    return as_one(python("-m", "ruff", "check")) + python("-m", "mypy")
+
+
+def configure(folder: Path, *options: str) -> Counts:
+    return run("cmake", "-S", ".", "-B", folder, "-G", "Ninja", *options)
+
+
+def build(folder: Path, *options: str) -> Counts:
+    targets = ("all", "unit_tests", "sql_tests")
+    return as_one(configure(folder, *options) + run("cmake", "--build", folder, "-j", str(CORES), "--target", *targets))
+
+
+def check_tidy() -> Counts:
+    configured = configure(RELEASE)
+    jobs = [partial(run, "clang-tidy", "--quiet", "-p", RELEASE, path) for path in c_files("*.c")]
+    return as_one(configured + in_parallel(jobs))
+
+
+def test_native(folder: Path, **environment: str) -> Counts:
+    programs = [folder / source.stem for source in sorted(Path("tests/unit").glob("*_test.c"))]
+    jobs = [partial(run, folder / "sql_tests", *sorted(Path("tests/sql").glob("*.test")), **environment)]
+    return in_parallel(jobs + [partial(run, program, **environment) for program in programs])
+
+
+def test_python(folder: Path, *arguments: str) -> Counts:
+    return python("-m", "pytest", "-q", "-rfEs", "--tb=short", *arguments, MITER=str((folder / "miter").resolve()))
+
+
+def test_sanitized() -> Counts:
+    built = build(SANITIZED, "-DCMAKE_BUILD_TYPE=Debug", "-DMITER_SANITIZE=ON")
+    return built + test_native(SANITIZED) + test_python(SANITIZED, "-m", "sanitized")
+
+
+STEPS: dict[str, Callable[[], Counts]] = {
+    "format": check_format,
+    "lint": check_python,
+    "layers": lambda: python("tools/check_layers.py"),
+    "tidy": check_tidy,
+    "build": lambda: build(RELEASE, "-DCMAKE_BUILD_TYPE=Release"),
+    "native": lambda: test_native(RELEASE),
+    "avx2": lambda: test_native(RELEASE, MITER_CPU="avx2"),
+    "portable": lambda: test_native(RELEASE, MITER_CPU="portable"),
+    "pytest": lambda: test_python(RELEASE),
+    "sanitize": test_sanitized,
+}
+
+
+def summary(counts: Counts) -> str:
+    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+
+
+def main() -> int:
+    names = sys.argv[1:] or list(STEPS)
+    if not set(names) <= set(STEPS):
+        raise SystemExit(f"The steps are: {' '.join(STEPS)}")
+    total: Counts = Counter()
+    for name in names:
+        start = time.monotonic()
+        counts = STEPS[name]()
+        print(f"{name}: {summary(counts)} in {time.monotonic() - start:.0f} s", flush=True)
+        total += counts
+    print(summary(total))
+    return total["failed"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
