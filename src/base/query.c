@@ -43,6 +43,12 @@ int64_t clock_nanos(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+int64_t wall_clock_micros(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
+}
+
 void query_check(const Query *query) {
     if (atomic_load_explicit(&query->cancelled, memory_order_relaxed) ||
         atomic_load_explicit(&query->failed, memory_order_relaxed))

@@ -30,3 +30,5 @@ void tasks_run(Query *query, uint32_t count, TaskBody body, void *argument);
 
 /* A monotonic clock. */
 int64_t clock_nanos(void);
+/* Since 1970 UTC. */
+int64_t wall_clock_micros(void);

@@ -112,7 +112,8 @@ typedef enum RelationKind {
     REL_FUNCTION, /* name(exprs): range, explode and so on. */
     REL_ALIAS,    /* The input AS name(columns). name is NULL for a subquery without one; columns may be empty. */
     REL_FILTER,   /* condition */
-    /* exprs are the select list. With has_group_by: group_by, or group_by_all. condition is HAVING. distinct. */
+    /* exprs are the select list. With has_group_by: group_by, or group_by_all. condition is HAVING. distinct.
+     * In GROUP BY a, b GROUPING SETS (...), keys are a and b, and group_by holds the sets alone. */
     REL_SELECT,
     /* Two inputs with join_type, and condition, or columns for USING, or natural. `lateral` if the right says so.
      * `cross` for CROSS JOIN. A comma is JOIN_INNER without a condition. */
@@ -126,7 +127,8 @@ typedef enum RelationKind {
     REL_LIMIT,       /* limit and offset; either may be NULL. */
     REL_REPARTITION, /* DISTRIBUTE BY exprs; partition_count, where 0 leaves it to miter. */
     REL_HINT,        /* name(exprs) over the input, which in SQL is the REL_SELECT. */
-    REL_WITH,        /* ctes, each a REL_ALIAS over its query, in scope of the input. `recursive`. */
+    REL_WITH,        /* ctes, each a REL_ALIAS over its query, in scope of the input. `recursive`.
+                      * The limit of a cte is its MAX RECURSION LEVEL. */
     /* LATERAL VIEW [outer] exprs[0] name AS columns. name may be NULL, and columns empty. */
     REL_LATERAL_VIEW,
     /* PIVOT (exprs FOR keys IN values). A value may be an AST_ROW, and may be inside an AST_ALIAS. Without has_group_by

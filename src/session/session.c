@@ -1,0 +1,207 @@
+/* Sessions, and the way of a query through the phases. */
+#include "session/session.h"
+
+#include <pthread.h>
+#include <strings.h>
+
+#include "adaptive/adaptive.h"
+#include "analyzer/analyzer.h"
+#include "optimizer/optimizer.h"
+#include "plan/ast_print.h"
+#include "plan/print.h"
+#include "session/commands.h"
+
+struct Session {
+    Arena *arena;
+    atomic_uint references;
+    pthread_mutex_t lock; /* For config, whose arena is replaced at each change. */
+    Config config;
+    ViewSet views;
+};
+
+static ViewSet global_views;
+
+Session *session_create(void) {
+    Arena *arena = arena_create(NULL);
+    Session *session = arena_new(arena, Session);
+    *session = (Session){.arena = arena, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    session->config = config_make(arena_create(arena), (OptionList){0});
+    return session;
+}
+
+void session_close(Session *session) {
+    if (!session || --session->references > 0) return;
+    views_clear(&session->views);
+    pthread_mutex_destroy(&session->lock);
+    arena_destroy(session->arena);
+}
+
+ViewSet *session_views(Session *session, bool global) {
+    return global ? &global_views : &session->views;
+}
+
+typedef struct Change {
+    Session *session;
+    const char *key, *value;
+    Arena *arena;
+} Change;
+
+static void change_config(void *argument) {
+    Change *change = argument;
+    Config *config = &change->session->config;
+    change->arena = arena_create(change->session->arena);
+    OptionList given =
+        change->key ? config_change(change->arena, config->given, change->key, change->value) : (OptionList){0};
+    Arena *old = config->arena;
+    *config = config_make(change->arena, given);
+    change->arena = old;
+}
+
+bool session_try_set(Session *session, const char *key, const char *value, Error *error) {
+    Change change = {session, key, value};
+    pthread_mutex_lock(&session->lock);
+    bool ok = error_catch(change_config, &change, error);
+    pthread_mutex_unlock(&session->lock);
+    arena_destroy(change.arena);
+    return ok;
+}
+
+void session_set(Session *session, const char *key, const char *value) {
+    Error error;
+    if (!session_try_set(session, key, value, &error)) error_rethrow(&error);
+}
+
+typedef struct Beginning {
+    Session *session;
+    Arena *arena;
+    Execution *execution;
+} Beginning;
+
+static void begin(void *argument) {
+    Beginning *beginning = argument;
+    Arena *arena = beginning->arena = arena_create(NULL);
+    Execution *execution = arena_new(arena, Execution);
+    execution->session = beginning->session;
+    execution->config = config_make(arena, beginning->session->config.given);
+    execution->syntax = definition_create(arena);
+    execution->query.arena = arena;
+    execution->query.settings = &execution->config.settings;
+    execution->query.start_micros = wall_clock_micros();
+    beginning->execution = execution;
+}
+
+Execution *execution_begin(Session *session, Error *error) {
+    Beginning beginning = {session};
+    pthread_mutex_lock(&session->lock);
+    bool ok = error_catch(begin, &beginning, error);
+    pthread_mutex_unlock(&session->lock);
+    if (ok)
+        session->references++;
+    else
+        arena_destroy(beginning.arena);
+    return beginning.execution;
+}
+
+void execution_end(Execution *execution) {
+    if (!execution) return;
+    Session *session = execution->session;
+    arena_destroy(execution->query.arena);
+    session_close(session);
+}
+
+const Relation *execution_use(Execution *execution, Definition *definition) {
+    list_extend(execution->query.arena, &execution->used, definition->bindings);
+    return definition->relation;
+}
+
+static const Relation *find_relation(void *context, Query *query, NameList name) {
+    Execution *execution = context;
+    list_each (binding, execution->used)
+        if (binding->name == name.items) return execution_use(execution, binding->definition);
+    bool global = name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0;
+    if (name.count != 1 && !global) return NULL;
+    Definition *view = views_find(session_views(execution->session, global), query->arena, name.items[name.count - 1]);
+    if (!view) return NULL;
+    list_push(query->arena, &execution->used, (Binding){name.items, view});
+    return execution_use(execution, view);
+}
+
+const Plan *execution_analyze(Execution *execution, const Relation *relation) {
+    return analyze(&execution->query, &(RelationSource){find_relation, execution}, relation);
+}
+
+Definition *execution_define(Execution *execution, const Relation *relation) {
+    Definition *definition = execution->syntax;
+    definition->relation = relation;
+    list_each (binding, execution->used) {
+        bool known = false;
+        list_each (other, definition->bindings) known |= other->name == binding->name;
+        if (known) continue;
+        definition_hold(definition->arena, binding->definition);
+        list_push(definition->arena, &definition->bindings, *binding);
+    }
+    return definition;
+}
+
+void execution_collect(Execution *execution, const Plan *plan) {
+    execution->rows = adaptive_collect(&execution->query, optimize(&execution->query, plan));
+    execution->columns = plan->output;
+    execution->page_count = execution->rows->pages.count;
+}
+
+const char *execution_explain(Execution *execution, const Relation *relation, ExplainMode mode) {
+    Query *query = &execution->query;
+    Buffer out = {query->arena};
+    const Plan *analyzed = execution_analyze(execution, relation), *optimized = optimize(query, analyzed);
+    if (mode == EXPLAIN_ANALYZE) {
+        adaptive_explain_analyze(query, optimized, &out);
+        return buffer_text(&out);
+    }
+    if (mode == EXPLAIN_EXTENDED) {
+        buffer_puts(&out, "== Parsed Logical Plan ==\n");
+        relation_print(&out, relation);
+        buffer_puts(&out, "\n== Analyzed Logical Plan ==\n");
+        list_each (column, analyzed->output)
+            buffer_printf(&out, "%s%s: %s", column == analyzed->output.items ? "" : ", ", column->name,
+                          type_name(query->arena, column->type));
+        buffer_putc(&out, '\n');
+        plan_print(&out, analyzed, false);
+        buffer_putc(&out, '\n');
+    }
+    if (mode == EXPLAIN_EXTENDED || mode == EXPLAIN_COST) {
+        buffer_puts(&out, "== Optimized Logical Plan ==\n");
+        plan_print(&out, optimized, mode == EXPLAIN_COST);
+        buffer_putc(&out, '\n');
+    }
+    buffer_puts(&out, "== Physical Plan ==\n");
+    adaptive_explain(query, optimized, &out);
+    return buffer_text(&out);
+}
+
+void execution_run(Execution *execution, const Statement *statement) {
+    if (statement->kind == STATEMENT_QUERY)
+        execution_collect(execution, execution_analyze(execution, statement->query));
+    else
+        command_run(execution, statement);
+}
+
+typedef struct SqlRun {
+    Execution *execution;
+    SqlText sql;
+} SqlRun;
+
+static void run_sql(void *argument) {
+    const SqlRun *run = argument;
+    Execution *execution = run->execution;
+    execution_run(execution, parse_statement(execution->syntax->arena, execution->query.settings, run->sql));
+}
+
+bool execution_try_sql(Execution *execution, SqlText sql, Error *error) {
+    return error_catch(run_sql, &(SqlRun){execution, sql}, error);
+}
+
+const Batch *execution_page(const Execution *execution, Arena *arena, uint32_t index) {
+    query_check(&execution->query);
+    if (execution->batch) return execution->batch;
+    return page_store_read(execution->rows->store, arena, execution->rows->pages.items[index]);
+}
