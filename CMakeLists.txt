@@ -40,6 +40,14 @@ add_library(engine STATIC ${ENGINE_SOURCES})
 target_include_directories(engine PUBLIC src include)
 target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
+pkg_check_modules(PROGRAM_LIBRARIES REQUIRED IMPORTED_TARGET libedit)
+file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(miter ${PROGRAM_SOURCES})
+target_link_libraries(miter engine PkgConfig::PROGRAM_LIBRARIES)
+
+add_executable(sql_tests EXCLUDE_FROM_ALL tests/runner/sql_tests.c)
+target_link_libraries(sql_tests engine)
+
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)
 add_custom_target(unit_tests)
 foreach(source ${UNIT_TESTS})
