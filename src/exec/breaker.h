@@ -14,3 +14,9 @@ Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics);
 Breaker *sort_create(Exec *exec, ColumnList columns, SortKeyList order, int64_t limit, Metrics *metrics);
 Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics);
 Breaker *limit_create(Exec *exec, const Plan *plan, Metrics *metrics);
+
+/* A PLAN_AGGREGATE with keys that is no breaker: the caller promises that all rows of a group reach one worker between
+ * two of its flushes. Those groups must fit in memory, and are fastest when they fit in cache. */
+Sink *aggregate_clustered_create(Exec *exec, const Plan *plan, Metrics *metrics, Sink *next);
+/* Pushes this worker's groups to `next` and forgets them. False if `next` wanted no more. */
+bool aggregate_clustered_flush(Sink *sink, Worker *worker);

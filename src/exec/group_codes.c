@@ -77,7 +77,8 @@ static ALWAYS_INLINE uint64_t encode_field(void *restrict codes, const uint64_t 
         uint64_t null = has_nulls ? -(uint64_t)nulls[i] : 0;
         uint64_t offset = ((uint64_t)load_int(values, i, width) - field.base) & ~null;
         all |= offset;
-        store_int(codes, i, code_width, load_int(codes, i, code_width) | (int64_t)(offset << field.shift | (null & null_code)));
+        store_int(codes, i, code_width,
+                  load_int(codes, i, code_width) | (int64_t)(offset << field.shift | (null & null_code)));
     }
     return all;
 }
@@ -124,7 +125,8 @@ static bool encode(const GroupIndex *index, const Vector *const *columns, void *
     const uint64_t *initial = &shared;
     for (uint32_t k = 0; k < index->key_count; k++) {
         if (columns[k]->form == VECTOR_CONSTANT) continue;
-        if (encode_column(codes, code_width, initial, &index->fields[k], columns[k]) > field_mask(index->fields[k].bits))
+        if (encode_column(codes, code_width, initial, &index->fields[k], columns[k]) >
+            field_mask(index->fields[k].bits))
             return false;
         initial = NULL;
     }
@@ -138,7 +140,7 @@ static bool direct_pays(const GroupIndex *index, size_t group_count) {
     if (index->code_bits > MAX_DIRECT_BITS) return false;
     size_t places = (size_t)1 << index->code_bits;
     if (index->code_bits <= FREE_DIRECT_BITS || places <= index->direct_count) return true;
-    if (places * sizeof(uint32_t) > memory_limit() / 32 / cpu_count()) return false;
+    if (places * sizeof(uint32_t) > memory_available() / 16) return false;
     return places <= group_count * DIRECT_PLACES_PER_GROUP ||
            (index->code_bits <= REUSED_DIRECT_BITS && places <= index->row_count);
 }
@@ -272,7 +274,8 @@ static void fit_field(KeyField *field, Range range, bool has_groups) {
     if (range.min > range.max) return;
     uint64_t min = (uint64_t)range.min, max = (uint64_t)range.max, mask = field_mask(field->bits);
     bool min_inside = min - field->base <= mask, max_inside = max - field->base <= mask;
-    if (field->has_range && min_inside && max_inside && max - min <= mask && min - field->base <= max - field->base) return;
+    if (field->has_range && min_inside && max_inside && max - min <= mask && min - field->base <= max - field->base)
+        return;
     uint32_t least = field->has_range ? MIN(field->bits + has_groups, 64U) : 0;
     field->bits = MAX(bit_length(max - min), least);
     uint64_t spare = field_mask(field->bits) - (max - min);

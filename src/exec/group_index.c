@@ -62,7 +62,8 @@ size_t group_index_bytes(const GroupIndex *index) {
     size_t bytes = arena_size(index->key_arena);
     if (index->mode == KEYS_DIRECT) bytes += sizeof(uint32_t) << index->code_bits;
     if (index->mode == KEYS_DIRECT || index->mode == KEYS_PACKED) bytes += index->group_count * sizeof(uint64_t);
-    if (index->slot_bits) bytes += (index->mode == KEYS_HASHED ? sizeof(uint64_t) : sizeof(uint32_t)) << index->slot_bits;
+    if (index->slot_bits)
+        bytes += (index->mode == KEYS_HASHED ? sizeof(uint64_t) : sizeof(uint32_t)) << index->slot_bits;
     for (uint32_t k = 0; k < index->key_count; k++)
         if (index->fields[k].interner) bytes += group_index_bytes(index->fields[k].interner);
     return bytes;
@@ -86,8 +87,8 @@ void group_keys_append(GroupIndex *index, Arena *scratch, const Vector *const *k
     if (count == 0) return;
     for (uint32_t k = 0; k < index->key_count; k++) {
         if (type_is_floating(keys[k]->type))
-            builder_append(index->builders[k], without_negative_zeros(scratch, vector_gather(scratch, keys[k], rows, count)),
-                           0, count);
+            builder_append(index->builders[k],
+                           without_negative_zeros(scratch, vector_gather(scratch, keys[k], rows, count)), 0, count);
         else
             builder_append_rows(index->builders[k], keys[k], rows, count);
         index->keys[k] = builder_finish(index->builders[k]);
@@ -157,7 +158,7 @@ static ALWAYS_INLINE bool find_runs(GroupIndex *index, const void *values, uint3
     uint32_t descents = 0, found = 0, last = index->group_count - 1;
     for (size_t i = 1; i < count; i++) descents |= load_int(values, i, width) < load_int(values, i - 1, width);
     int64_t first = load_int(values, 0, width);
-    int64_t previous = index->group_count ? load_int(index->keys[0]->values, last, width) : (int64_t)~(uint64_t)first;
+    int64_t previous = index->group_count ? load_int(index->keys[0]->values, last, width) : (int64_t) ~(uint64_t)first;
     if (descents || (index->group_count && first < previous)) return false;
 #pragma GCC unroll 4
     for (uint32_t i = 0; i < count; i++) {
@@ -179,7 +180,8 @@ static ALWAYS_INLINE bool runs_loop(GroupIndex *index, const Vector *flat, uint3
     default: return false;
     }
 }
-SIMD_KERNEL(bool, runs, (GroupIndex * index, const Vector *flat, uint32_t *ids, uint32_t *starts, uint32_t *start_count),
+SIMD_KERNEL(bool, runs,
+            (GroupIndex * index, const Vector *flat, uint32_t *ids, uint32_t *starts, uint32_t *start_count),
             (index, flat, ids, starts, start_count))
 
 static bool ascending_add(GroupIndex *index, Arena *scratch, const Vector *key, uint32_t *ids) {
@@ -279,7 +281,8 @@ static void hashed_add(GroupIndex *index, Arena *scratch, const Vector *const *k
     for (uint32_t k = 0; k < index->key_count; k++)
         vector_match(scratch, keys[k], vector_select(scratch, index->keys[k], ids, count), equal);
     uint32_t wrong_count = memchr(equal, 0, count) ? rows_where_not(equal, count, rows) : 0;
-    for (uint32_t i = 0; i < wrong_count; i++) ids[rows[i]] = hashed_add_row(index, scratch, keys, rows[i], hashes[rows[i]]);
+    for (uint32_t i = 0; i < wrong_count; i++)
+        ids[rows[i]] = hashed_add_row(index, scratch, keys, rows[i], hashes[rows[i]]);
 }
 
 /* All modes. */

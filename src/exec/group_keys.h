@@ -50,7 +50,8 @@ struct GroupIndex {
 };
 
 /* Stores the given rows as the next groups. */
-void group_keys_append(GroupIndex *index, Arena *scratch, const Vector *const *keys, const uint32_t *rows, uint32_t count);
+void group_keys_append(GroupIndex *index, Arena *scratch, const Vector *const *keys, const uint32_t *rows,
+                       uint32_t count);
 /* Sets ids[i] to table[places[i]], writes the rows that got NO_GROUP, and returns how many those are. */
 uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t *places, uint32_t count, uint32_t *ids,
                       uint32_t *missed);

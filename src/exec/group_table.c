@@ -6,7 +6,7 @@ const GroupLayout *group_layout_create(Arena *arena, TypeList keys, const Aggreg
     *layout = (GroupLayout){keys.count, stream_count, streams, arena_zeros(arena, TypeList, stream_count + 1), results};
     for (uint32_t input = 0; input <= stream_count; input++) list_extend(arena, &layout->input_types[input], keys);
     for (uint32_t i = 0; i < stream_count; i++) {
-        list_each(argument, streams[i]->arguments) list_push(arena, &layout->input_types[i], (*argument)->type);
+        list_each (argument, streams[i]->arguments) list_push(arena, &layout->input_types[i], (*argument)->type);
         list_extend(arena, &layout->input_types[stream_count], streams[i]->partial_types);
     }
     return layout;
