@@ -216,7 +216,11 @@ static const Vector *contains_kernel(const Call *call) {
     return has_constant_pattern(call) ? match_constant(call, compile_literal) : call_each_row(call, contains_row);
 }
 
-/* The variant is 1 for ILIKE. A literal pattern without an escape character cannot be malformed. */
+/* A literal pattern without an escape character cannot be malformed, which frees the optimizer to move the call. */
+static const Function plain_like = {
+    .name = "like", .flags = FUNC_SAFE, .prepare = compiled_prepare, .kernel = like_kernel};
+
+/* The variant is 1 for ILIKE. */
 static const Expr *resolve_like(Query *query, const Function *function, ExprList args) {
     Arena *arena = query->arena;
     func_check_count(function, args, 2, 3);
@@ -236,7 +240,7 @@ static const Expr *resolve_like(Query *query, const Function *function, ExprList
         Text source = text_of(vector_string_at(pattern->value, 0));
         is_plain = !memchr(source.bytes, '\\', source.length);
     }
-    return func_node(query, func_find(is_plain ? "like_plain" : "like"), type_of(TYPE_BOOLEAN), resolved);
+    return func_node(query, is_plain ? &plain_like : func_find("like"), type_of(TYPE_BOOLEAN), resolved);
 }
 
 #define PART_TEST(anchor)                                                                                              \
@@ -253,7 +257,6 @@ static const Function functions[] = {
      .doc = "Whether all of str fits the pattern, in which % is any run of characters and _ is any one. The escape, a "
             "backslash by default, makes either stand for itself.",
      .examples = {{"'forest green' LIKE '%gr__n'", "true"}, {"'50%' LIKE '__!%' ESCAPE '!'", "true"}}},
-    {.name = "like_plain", .flags = FUNC_SAFE | FUNC_INTERNAL, .prepare = compiled_prepare, .kernel = like_kernel},
     {.name = "ilike",
      .signature = "(str STRING, pattern STRING, escape STRING?) -> BOOLEAN",
      .variant = 1,

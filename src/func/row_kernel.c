@@ -13,13 +13,13 @@ void result_set_null(const Call *call, Vector *result, uint32_t row) {
     if (result->width) memset((char *)result->values + (size_t)row * result->width, 0, result->width);
 }
 
-static void check_length(size_t bytes) {
+void text_check_length(size_t bytes) {
     if (bytes > STRING_MAX_BYTES)
         error_raise("EXCEED_LIMIT_LENGTH", "A string of %zu bytes exceeds the limit of %zu.", bytes, STRING_MAX_BYTES);
 }
 
 char *text_extend(Buffer *out, size_t bytes) {
-    check_length(out->length + bytes);
+    text_check_length(out->length + bytes);
     char *at = buffer_reserve(out, bytes);
     out->length += bytes;
     return at;
@@ -39,7 +39,7 @@ const Vector *call_each_text(const Call *call, TextBody body) {
             result_set_null(call, result, row);
             continue;
         }
-        check_length(out.length);
+        text_check_length(out.length);
         values[row] = string_view(out.data, (uint32_t)out.length);
         /* The value stays where it was written, and the buffer moves on. */
         out.data += out.length;

@@ -66,7 +66,9 @@ const Vector *call_each_text(const Call *call, TextBody body);
         return call_each_text(call, name##_row);                                                                       \
     }
 
-/* Appends `bytes` bytes for the caller to fill. Raises if the value would be too long for a string. */
+/* Raises if a string cannot be that long. */
+void text_check_length(size_t bytes);
+/* Appends `bytes` bytes for the caller to fill, and checks the length. */
 char *text_extend(Buffer *out, size_t bytes);
 
 /* Pushes the row's elements, or returns false for NULL. */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/cpu.h"
-#include "func/time.h"
+#include "func/time_kernel.h"
 #include "types/decimal.h"
 
 /* Any interval as its three parts. Whole days of a day-time interval count on the wall clock. */

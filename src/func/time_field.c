@@ -1,6 +1,6 @@
 /* The fields of dates, timestamps and intervals. */
 #include "base/cpu.h"
-#include "func/time.h"
+#include "func/time_kernel.h"
 
 typedef enum DateField {
     FIELD_YEAR,

@@ -1,5 +1,9 @@
 #include "types/calendar.h"
 
+const char *const month_names[12] = {"January", "February", "March",     "April",   "May",      "June",
+                                     "July",    "August",   "September", "October", "November", "December"};
+const char *const day_names[7] = {"Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"};
+
 int64_t date_from_civil(CivilDate date) {
     int64_t year = (int64_t)date.year - (date.month <= 2), eras = floor_divide(year, 400);
     uint32_t in_era = (uint32_t)(year - eras * 400);

@@ -35,6 +35,9 @@ static ALWAYS_INLINE CivilDate date_to_civil(int32_t days) {
                        (int32_t)(month + 3 - 12 * past_december), (int32_t)(in_year - (153 * month + 2) / 5 + 1)};
 }
 
+/* Three letters of each are its short form. Days start with Monday. */
+extern const char *const month_names[12], *const day_names[7];
+
 int64_t date_from_civil(CivilDate date);
 int32_t days_in_month(int32_t year, int32_t month);
 /* False if there is no such day, or if a DATE cannot hold it. */

@@ -14,9 +14,6 @@ static inline int64_t arg_local(const Call *call, uint32_t arg, uint32_t row) {
     return time_zone_to_local(call_zone(call, call->args[arg]->type), arg_long(call, arg, row));
 }
 
-/* A zone argument. Raises for an unknown one. The function's prepare must be compiled_prepare. */
-const TimeZone *arg_zone(const Call *call, uint32_t arg, uint32_t row);
-
 /* Passes true on. Otherwise the result is out of range, which only the try_ functions forgive. */
 static inline bool check_time_range(const Call *call, bool fits) {
     if (fits || call->expr->mode == MODE_TRY) return fits;

@@ -1,0 +1,20 @@
+/* Spark's datetime patterns, such as yyyy-MM-dd HH:mm:ss, with English names. A pattern is immutable, so threads may
+ * share it. As in time_text.h, a NULL zone stands for TIMESTAMP_NTZ. */
+#pragma once
+
+#include "base/buffer.h"
+#include "types/calendar.h"
+
+typedef struct TimePattern TimePattern;
+
+/* Raises for a malformed pattern, and if for_parsing for the letters that can only be written. */
+const TimePattern *time_pattern_compile(Arena *arena, const char *text, size_t length, bool for_parsing);
+
+/* The whole text must fit. Fields that the pattern lacks are those of 1970-01-01 00:00:00. */
+bool time_pattern_parse(const TimePattern *pattern, const char *text, size_t length, const TimeZone *zone,
+                        int64_t *micros);
+/* Drops any time of day and zone. */
+bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_t length, int32_t *days);
+
+/* For a DATE, pass its midnight and a NULL zone. */
+void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros, const TimeZone *zone);
