@@ -25,7 +25,7 @@ typedef struct ParquetFile {
     ParquetRowGroup *row_groups;
     ParquetPropertyList properties; /* The footer's key-value metadata. */
 
-    struct ParquetNode *root; /* Its children match fields. */
+    struct ParquetShape *shapes; /* One per field. */
     uint32_t leaf_count;
 } ParquetFile;
 

@@ -1,0 +1,103 @@
+#include "format/compression.h"
+
+#include <brotli/decode.h>
+#include <libdeflate.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include "base/error.h"
+
+struct Codecs {
+    struct libdeflate_decompressor *gzip_decoder;
+    ZSTD_DCtx *zstd_decoder;
+};
+
+static void codecs_release(void *resource) {
+    Codecs *codecs = resource;
+    if (codecs->gzip_decoder) libdeflate_free_decompressor(codecs->gzip_decoder);
+    ZSTD_freeDCtx(codecs->zstd_decoder);
+}
+
+Codecs *codecs_create(Arena *arena) {
+    Codecs *codecs = arena_new(arena, Codecs);
+    arena_on_release(arena, codecs_release, codecs);
+    return codecs;
+}
+
+static void *allocated(void *context) {
+    if (!context) error_raise("UNABLE_TO_ACQUIRE_MEMORY", "There is no memory for a compression context.");
+    return context;
+}
+
+bool codec_is_supported(Codec codec) {
+    return codec <= CODEC_LZ4_RAW && codec != CODEC_LZO;
+}
+
+uint64_t codec_max_decoded(Codec codec, size_t in_length) {
+    switch (codec) {
+    case CODEC_NONE: return in_length;
+    case CODEC_SNAPPY: return (uint64_t)in_length * 22;
+    case CODEC_LZ4_HADOOP:
+    case CODEC_LZ4_RAW: return (uint64_t)in_length * 256;
+    case CODEC_GZIP: return (uint64_t)in_length * 1032;
+    case CODEC_ZSTD: return (uint64_t)in_length * 32768;
+    default: return UINT64_MAX;
+    }
+}
+
+/* A gzip stream may be several members, one after another. */
+static bool decode_gzip(Codecs *codecs, const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+    if (!codecs->gzip_decoder) codecs->gzip_decoder = allocated(libdeflate_alloc_decompressor());
+    size_t read = 0, written = 0;
+    while (written < out_length) {
+        size_t member_in, member_out;
+        if (libdeflate_gzip_decompress_ex(codecs->gzip_decoder, in + read, in_length - read, out + written,
+                                          out_length - written, &member_in, &member_out) != LIBDEFLATE_SUCCESS)
+            return false;
+        read += member_in;
+        written += member_out;
+    }
+    return true;
+}
+
+static bool decode_lz4(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+    return LZ4_decompress_safe((const char *)in, (char *)out, (int)in_length, (int)out_length) == (int)out_length;
+}
+
+/* Hadoop writes blocks: a big-endian decoded size, then pieces that each follow their own big-endian size. */
+static bool decode_hadoop_lz4(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+    size_t read = 0, written = 0;
+    while (in_length - read >= 4) {
+        size_t block_end = written + __builtin_bswap32(load_u32(in + read));
+        read += 4;
+        if (block_end > out_length) return false;
+        while (written < block_end) {
+            size_t piece = __builtin_bswap32(load_u32(in + read));
+            if (piece + 4 > in_length - read) return false;
+            int decoded = LZ4_decompress_safe((const char *)in + read + 4, (char *)out + written, (int)piece,
+                                              (int)(block_end - written));
+            if (decoded <= 0) return false;
+            read += 4 + piece;
+            written += (size_t)decoded;
+        }
+    }
+    return written == out_length;
+}
+
+bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+    size_t written = out_length;
+    switch (codec) {
+    case CODEC_SNAPPY: return snappy_decode(in, in_length, out, out_length);
+    case CODEC_GZIP: return decode_gzip(codecs, in, in_length, out, out_length);
+    case CODEC_BROTLI:
+        return BrotliDecoderDecompress(in_length, in, &written, out) == BROTLI_DECODER_RESULT_SUCCESS &&
+               written == out_length;
+    case CODEC_LZ4_HADOOP: /* Early C++ writers gave bare blocks the same number. */
+        return decode_hadoop_lz4(in, in_length, out, out_length) || decode_lz4(in, in_length, out, out_length);
+    case CODEC_ZSTD:
+        if (!codecs->zstd_decoder) codecs->zstd_decoder = allocated(ZSTD_createDCtx());
+        return ZSTD_decompressDCtx(codecs->zstd_decoder, out, out_length, in, in_length) == out_length;
+    case CODEC_LZ4_RAW: return decode_lz4(in, in_length, out, out_length);
+    default: return false;
+    }
+}
