@@ -143,6 +143,12 @@ bool exchange_read(const Exchange *exchange, Worker *worker, uint32_t bucket, Si
     return pages_push(exchange->store, worker, pages.items, pages.count, bucket, sink);
 }
 
+PageList exchange_pages(const Exchange *exchange) {
+    PageList pages = {0};
+    for (uint32_t i = 0; i < exchange->bucket_count; i++) list_extend(exchange->arena, &pages, exchange->buckets[i].pages);
+    return pages;
+}
+
 void exchange_destroy(Exchange *exchange) {
     if (!exchange || !exchange->arena) return;
     page_store_destroy(exchange->store);

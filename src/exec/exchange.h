@@ -29,4 +29,6 @@ void exchange_add(Exchange *exchange, Worker *worker, const Batch *batch, const 
 void exchange_finish(Exchange *exchange);
 /* Pushes one bucket's rows on this worker. */
 bool exchange_read(const Exchange *exchange, Worker *worker, uint32_t bucket, Sink *sink);
+/* Those of all buckets. Only on the driving thread. */
+PageList exchange_pages(const Exchange *exchange);
 void exchange_destroy(Exchange *exchange);

@@ -35,6 +35,12 @@ void metrics_note(Exec *exec, Metrics *metrics, const char *format, ...) {
     list_push(exec->arena, &metrics->notes, note);
 }
 
+const char *bytes_text(Arena *arena, uint64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    uint32_t unit = (bit_length(bytes | 1) - 1) / 10;
+    return arena_printf(arena, "%.1f %s", (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit]);
+}
+
 Metrics *worker_switch(Worker *worker, Metrics *next) {
     Metrics *last = worker->timed;
     if (!last && !next) return NULL;

@@ -51,6 +51,9 @@ typedef struct Metrics {
 /* Only on the driving thread. */
 void metrics_note(Exec *exec, Metrics *metrics, const char *format, ...) PRINTF_LIKE(3);
 
+/* A size for notes, such as 2.3 KiB. */
+const char *bytes_text(Arena *arena, uint64_t bytes);
+
 /* Charges the time since the last switch to the operator that the worker was in, and returns that operator. */
 Metrics *worker_switch(Worker *worker, Metrics *next);
 

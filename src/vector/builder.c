@@ -46,7 +46,7 @@ static uint8_t *next_nulls(VectorBuilder *builder) {
     return builder->nulls + builder->count;
 }
 
-static void own_strings(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count) {
+void strings_own(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count) {
     size_t bytes = 0;
     for (uint32_t i = 0; nulls && i < count; i++)
         if (nulls[i]) strings[i] = (String){0};
@@ -75,7 +75,7 @@ static void own_values(VectorBuilder *builder, const Vector *flat, uint32_t coun
     void *values = builder->values + (size_t)builder->count * builder->width;
     const uint8_t *nulls = builder->nulls ? builder->nulls + builder->count : NULL;
     Storage storage = type_storage(builder->type);
-    if (storage == STORAGE_STRING) own_strings(builder->arena, values, nulls, count);
+    if (storage == STORAGE_STRING) strings_own(builder->arena, values, nulls, count);
     if (storage == STORAGE_LIST) own_lists(builder, flat, values, nulls, count);
     builder->count += count;
 }

@@ -18,3 +18,5 @@ const Vector *builder_finish(VectorBuilder *builder);
 /* Deep, flat copies. */
 const Vector *vector_copy(Arena *arena, const Vector *vector);
 Batch *batch_copy(Arena *arena, const Batch *batch);
+/* Copies the bytes of long strings and points the views at the copies. Empties those that nulls, if given, flags. */
+void strings_own(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count);

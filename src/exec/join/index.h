@@ -1,0 +1,33 @@
+/* Three ways from a 64-bit word, which stands for a row's keys, to the range of build rows that have it. */
+#pragma once
+
+#include "exec/join/join.h"
+#include "exec/key_filter.h"
+
+typedef struct IndexBuild {
+    Crew crew;
+    Arena *arena, *scratch; /* For the index, and for what is needed only until the table is made. */
+    const int64_t *words;
+    uint32_t row_count;
+    bool any_row_will_do; /* Only whether a word occurs matters, so ranges may have one row. */
+
+    /* Results. Ranges refer to the rows as `order` lists them, or as they are if it is NULL. */
+    uint32_t *order;
+    uint32_t group_count;  /* Distinct words. */
+    uint8_t *group_starts; /* Flags the first row of each range. NULL if each has one row. */
+} IndexBuild;
+
+typedef struct DenseIndex DenseIndex;
+/* `present` is the exact filter of the words. */
+DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool ascending);
+void dense_index_find(const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges);
+
+typedef struct HashIndex HashIndex;
+HashIndex *hash_index_build(IndexBuild *build);
+void hash_index_find(const HashIndex *index, Arena *scratch, const int64_t *words, uint32_t count, RowRange *ranges);
+
+typedef struct MergeIndex MergeIndex;
+MergeIndex *merge_index_build(IndexBuild *build, bool ascending);
+/* Sorts the words unless they are in order, so it wants many at a time. */
+void merge_index_find(const MergeIndex *index, Arena *scratch, const int64_t *words, uint32_t count, RowRange *ranges);
+bool words_ascend(const int64_t *words, uint32_t count);

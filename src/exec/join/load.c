@@ -1,0 +1,128 @@
+#include "exec/join/load.h"
+
+#include "vector/builder.h"
+#include "vector/gather.h"
+
+typedef struct Loading {
+    const JoinSide *side;
+    const PageStore *store;
+    PageList pages;
+    IndexList starts;
+    uint32_t *first_rows; /* Per page. */
+    Arena *arena;
+    Vector **columns;
+    atomic_bool *has_nulls;
+    const Vector **nested; /* Copies of nested columns, per page and column, which one thread then joins up. */
+} Loading;
+
+static void load_column(const Loading *loading, Worker *worker, Arena **heap, uint32_t page, uint32_t index,
+                        const Vector *source) {
+    Vector *column = loading->columns[index];
+    size_t first = loading->first_rows[page];
+    bool points_elsewhere = type_storage(column->type) >= STORAGE_STRING;
+    if (points_elsewhere && !*heap) *heap = arena_create(loading->arena);
+    if (type_is_nested(column->type)) {
+        loading->nested[(size_t)page * loading->side->prepared.count + index] = vector_copy(*heap, source);
+        return;
+    }
+    source = vector_flat(worker->scratch, source);
+    void *values = memcpy((char *)column->values + first * column->width, source->values, (size_t)source->count * column->width);
+    if (points_elsewhere) strings_own(*heap, values, source->nulls, source->count);
+    if (source->nulls && memchr(source->nulls, 1, source->count)) {
+        memcpy(column->nulls + first, source->nulls, source->count);
+        loading->has_nulls[index] = true;
+    } else {
+        memset(column->nulls + first, 0, source->count);
+    }
+}
+
+static bool load_pages(void *argument, Worker *worker, uint32_t run) {
+    const Loading *loading = argument;
+    Arena *heap = NULL;
+    for (uint32_t page = loading->starts.items[run]; page < loading->starts.items[run + 1]; page++) {
+        ArenaMark mark = arena_mark(worker->scratch);
+        const Batch *batch = page_store_read(loading->store, worker->scratch, loading->pages.items[page]);
+        batch = join_prepare(loading->side, worker, batch);
+        for (uint32_t i = 0; i < batch->column_count; i++)
+            if (loading->columns[i]) load_column(loading, worker, &heap, page, i, batch->columns[i]);
+        arena_rewind(worker->scratch, mark);
+    }
+    return true;
+}
+
+static const Vector *finish_column(const Loading *loading, uint32_t index) {
+    Vector *column = loading->columns[index];
+    if (!loading->has_nulls[index]) column->nulls = NULL;
+    if (!type_is_nested(column->type)) return column;
+    VectorBuilder *builder = builder_create(loading->arena, column->type, column->count);
+    for (size_t page = 0; page < loading->pages.count; page++) {
+        const Vector *piece = loading->nested[page * loading->side->prepared.count + index];
+        builder_append(builder, piece, 0, piece->count);
+    }
+    return builder_finish(builder);
+}
+
+static bool is_key(const JoinSide *side, uint32_t index) {
+    list_each (key, side->keys)
+        if (*key == index) return true;
+    return false;
+}
+
+LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
+                     bool only_keys) {
+    Arena *arena = arena_create(parent), *arrays = arena_create(arena);
+    uint32_t column_count = side->prepared.count;
+    Loading loading = {side,
+                       store,
+                       pages,
+                       pages_cut(arrays, pages, SPAN_ROWS),
+                       arena_zeros(arrays, uint32_t, pages.count + 1),
+                       arena,
+                       arena_zeros(arrays, Vector *, column_count),
+                       arena_zeros(arrays, atomic_bool, column_count),
+                       arena_array(arrays, const Vector *, (size_t)pages.count * column_count)};
+    for (uint32_t i = 0; i < pages.count; i++) loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
+    Batch *batch = batch_new(arena, column_count, loading.first_rows[pages.count]);
+    for (uint32_t i = 0; i < column_count; i++) {
+        if (only_keys && !is_key(side, i)) continue;
+        loading.columns[i] = vector_new(arrays, side->prepared.items[i].type, batch->row_count);
+        loading.columns[i]->nulls = arena_alloc(arrays, batch->row_count);
+    }
+    crew_run(crew, loading.starts.count - 1, load_pages, &loading);
+    for (uint32_t i = 0; i < column_count; i++)
+        if (loading.columns[i]) batch->columns[i] = finish_column(&loading, i);
+    return (LoadedRows){arena, arrays, batch};
+}
+
+typedef struct Reordering {
+    const Batch *from, *to;
+    const uint32_t *order;
+} Reordering;
+
+static void reorder_span(void *argument, Worker *worker, uint32_t first, uint32_t count) {
+    const Reordering *work = argument;
+    for (uint32_t i = 0; i < work->from->column_count; i++) {
+        const Vector *from = work->from->columns[i], *to = work->to->columns[i];
+        if (type_is_nested(from->type)) continue;
+        values_gather((char *)to->values + (size_t)first * to->width, from->values, to->width, work->order + first, count);
+        if (from->nulls) values_gather(to->nulls + first, from->nulls, 1, work->order + first, count);
+    }
+}
+
+void rows_reorder(Crew crew, LoadedRows *rows, const uint32_t *order, uint32_t count) {
+    Arena *arrays = arena_create(rows->arena);
+    Batch *batch = batch_new(rows->arena, rows->batch->column_count, count);
+    for (uint32_t i = 0; i < batch->column_count; i++) {
+        const Vector *from = rows->batch->columns[i];
+        if (type_is_nested(from->type)) {
+            batch->columns[i] = vector_gather(rows->arena, from, order, count);
+            continue;
+        }
+        Vector *to = vector_new(arrays, from->type, count);
+        if (from->nulls) to->nulls = arena_alloc(arrays, count);
+        batch->columns[i] = to;
+    }
+    crew_run_spans(crew, count, reorder_span, &(Reordering){rows->batch, batch, order});
+    arena_destroy(rows->arrays);
+    *rows = (LoadedRows){rows->arena, arrays, batch};
+}

@@ -1,0 +1,16 @@
+/* A side's rows as whole columns in memory. */
+#pragma once
+
+#include "exec/join/join.h"
+
+typedef struct LoadedRows {
+    Arena *arena;  /* Owns it all. */
+    Arena *arrays; /* A child that holds the values and NULL flags, so that reordering can free the old ones. */
+    Batch *batch;  /* Prepared and flat. */
+} LoadedRows;
+
+/* The pages hold the side's input columns. With only_keys, the other columns are left NULL. */
+LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
+                     bool only_keys);
+/* Replaces the rows with the `count` that `order` lists. */
+void rows_reorder(Crew crew, LoadedRows *rows, const uint32_t *order, uint32_t count);

@@ -1,0 +1,258 @@
+#include "exec/join/output.h"
+
+#include "base/cpu.h"
+
+enum {
+    FILL_STEP = 16,       /* Pairs are written this many at a time, past the range's end. */
+    LONG_RANGE_ROWS = 1024, /* A range this long goes out as it lies, against a constant probe row. */
+};
+
+/* Some rows of a batch. */
+typedef struct Selection {
+    const Batch *batch;
+    const uint32_t *rows; /* NULL: from `first` on, or `first` again and again. */
+    uint32_t first;
+    bool repeats;
+} Selection;
+
+typedef struct Matching {
+    const Join *join;
+    Worker *worker;
+    const JoinTable *table;
+    const Batch *probe;
+    uint8_t *probe_matched;
+    uint32_t *probe_rows, *build_rows;
+} Matching;
+
+static void pick_columns(Arena *scratch, const Picks *picks, uint32_t side, Selection selection, Batch *out) {
+    IndexList sources = picks->sources[side];
+    if (sources.count == 0) return;
+    Batch *picked = batch_new(scratch, sources.count, selection.batch->row_count);
+    for (uint32_t i = 0; i < sources.count; i++) {
+        const Vector *column = selection.batch->columns[sources.items[i]];
+        if (selection.repeats) column = vector_constant(scratch, column, selection.first, out->row_count);
+        else if (!selection.rows) column = vector_slice(scratch, column, selection.first, out->row_count);
+        picked->columns[i] = column;
+    }
+    if (selection.rows) picked = batch_select(scratch, picked, selection.rows, out->row_count);
+    for (uint32_t i = 0; i < sources.count; i++) out->columns[picks->targets[side].items[i]] = picked->columns[i];
+}
+
+static Batch *pick_pairs(const Matching *work, const Picks *picks, Selection probe, Selection build, uint32_t count) {
+    Arena *scratch = work->worker->scratch;
+    Batch *out = batch_new(scratch, picks->count, count);
+    out->partition = work->probe->partition;
+    out->position = work->probe->position;
+    pick_columns(scratch, picks, !work->join->build_side, probe, out);
+    pick_columns(scratch, picks, work->join->build_side, build, out);
+    return out;
+}
+
+static const uint32_t *rows_of(Arena *scratch, Selection selection, uint32_t count) {
+    if (selection.rows) return selection.rows;
+    uint32_t *rows = arena_array(scratch, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) rows[i] = selection.first + (selection.repeats ? 0 : i);
+    return rows;
+}
+
+static void keep_only(Arena *scratch, Selection *selection, const uint32_t *kept, uint32_t count) {
+    if (selection->repeats) return;
+    uint32_t *rows = arena_array(scratch, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) rows[i] = selection->rows ? selection->rows[kept[i]] : selection->first + kept[i];
+    selection->rows = rows;
+}
+
+/* Narrows the pairs to those that satisfy the whole condition, and returns how many do. */
+static uint32_t judge_pairs(const Matching *work, Selection *probe, Selection *build, uint32_t count) {
+    Arena *scratch = work->worker->scratch;
+    const Residual *residual = work->table->residual;
+    if (!work->table->mixed_groups && !residual->condition) return count;
+    uint32_t *kept = arena_array(scratch, uint32_t, count);
+    if (work->table->mixed_groups) {
+        count = rows_where(join_table_compare(work->table, work->join, scratch, work->probe, rows_of(scratch, *probe, count),
+                                              rows_of(scratch, *build, count), count), count, kept);
+        keep_only(scratch, probe, kept, count);
+        keep_only(scratch, build, kept, count);
+    }
+    if (!residual->condition || count == 0) return count;
+    const Batch *pairs = pick_pairs(work, &residual->columns, *probe, *build, count);
+    uint32_t passed = projection_select(residual->condition, work->worker, pairs, kept);
+    if (passed < count) {
+        keep_only(scratch, probe, kept, passed);
+        keep_only(scratch, build, kept, passed);
+    }
+    return passed;
+}
+
+/* Threads may set one flag at once. Reading first keeps a hot row's cache line from bouncing between them. */
+static void set_flags(uint8_t *flags, Selection selection, uint32_t count) {
+    if (!flags) return;
+    if (!selection.rows) memset(flags + selection.first, 1, selection.repeats ? 1 : count);
+    uint8_t spare;
+    for (uint32_t i = 0; selection.rows && i < count; i++) {
+        uint8_t *flag = flags + selection.rows[i];
+        *(*flag ? &spare : flag) = 1;
+    }
+}
+
+static bool emit_pairs(const Matching *work, Selection probe, Selection build, uint32_t count) {
+    if (count == 0) return true;
+    const Join *join = work->join;
+    query_check(join->exec->query);
+    ArenaMark mark = arena_mark(work->worker->scratch);
+    bool wanted = true;
+    count = judge_pairs(work, &probe, &build, count);
+    if (count) {
+        set_flags(work->probe_matched, probe, count);
+        set_flags(work->table->matched, build, count);
+        if (join->emits_pairs)
+            wanted = sink_push(join->next, work->worker, pick_pairs(work, &join->output, probe, build, count));
+    }
+    arena_rewind(work->worker->scratch, mark);
+    return wanted;
+}
+
+static bool emit_listed_pairs(const Matching *work, uint32_t count) {
+    return emit_pairs(work, (Selection){work->probe, work->probe_rows},
+                      (Selection){work->table->rows.batch, work->build_rows}, count);
+}
+
+static bool match_unique(const Matching *work, const RowRange *ranges) {
+    uint32_t *restrict probe_rows = work->probe_rows, *restrict build_rows = work->build_rows;
+    for (uint32_t first = 0; first < work->probe->row_count; first += work->join->exec->batch_rows) {
+        uint32_t end = MIN(first + work->join->exec->batch_rows, work->probe->row_count), count = 0;
+        for (uint32_t row = first; row < end; row++) {
+            probe_rows[count] = row;
+            build_rows[count] = ranges[row].first;
+            count += ranges[row].count;
+        }
+        Selection probe = {work->probe, count == end - first ? NULL : probe_rows, first};
+        if (!emit_pairs(work, probe, (Selection){work->table->rows.batch, build_rows}, count)) return false;
+    }
+    return true;
+}
+
+/* Lists the pairs of whole ranges from *row on, while they fit and are not long. Returns the new count. */
+static ALWAYS_INLINE uint32_t list_pairs_loop(const Matching *work, const RowRange *ranges, uint32_t *row, uint32_t count) {
+    uint32_t capacity = work->join->exec->batch_rows, end = work->probe->row_count, next = *row;
+    for (; next < end; next++) {
+        RowRange range = ranges[next];
+        if (range.count > capacity - count || range.count >= LONG_RANGE_ROWS) break;
+        uint32_t *restrict probe_rows = work->probe_rows + count, *restrict build_rows = work->build_rows + count;
+        size_t done = 0;
+        do {
+            for (uint32_t i = 0; i < FILL_STEP; i++) probe_rows[done + i] = next;
+            for (uint32_t i = 0; i < FILL_STEP; i++) build_rows[done + i] = range.first + (uint32_t)done + i;
+            done += FILL_STEP;
+        } while (done < range.count);
+        count += range.count;
+    }
+    *row = next;
+    return count;
+}
+SIMD_KERNEL(uint32_t, list_pairs, (const Matching *work, const RowRange *ranges, uint32_t *row, uint32_t count),
+            (work, ranges, row, count))
+
+static bool match_long_range(const Matching *work, uint32_t row, RowRange range) {
+    bool first_match_settles = !work->join->emits_pairs && !work->table->matched;
+    for (uint32_t done = 0; done < range.count; done += work->join->exec->batch_rows) {
+        if (first_match_settles && work->probe_matched[row]) break;
+        Selection probe = {work->probe, NULL, row, true}, build = {work->table->rows.batch, NULL, range.first + done};
+        if (!emit_pairs(work, probe, build, MIN(range.count - done, work->join->exec->batch_rows))) return false;
+    }
+    return true;
+}
+
+static bool match_ranges(const Matching *work, const RowRange *ranges) {
+    uint32_t long_rows = MIN((uint32_t)LONG_RANGE_ROWS, work->join->exec->batch_rows);
+    for (uint32_t row = 0; row < work->probe->row_count;) {
+        if (!emit_listed_pairs(work, list_pairs(work, ranges, &row, 0))) return false;
+        if (row == work->probe->row_count || ranges[row].count < long_rows) continue;
+        if (!match_long_range(work, row, ranges[row])) return false;
+        row++;
+    }
+    return true;
+}
+
+/* When every pair passes and none goes out, no pair is made. */
+static void flag_ranges(const Matching *work, const RowRange *ranges) {
+    uint32_t count = work->probe->row_count;
+    uint8_t *probe_matched = work->probe_matched, *build_matched = work->table->matched;
+    for (uint32_t i = 0; probe_matched && i < count; i++)
+        if (ranges[i].count) probe_matched[i] = 1;
+    for (uint32_t i = 0; build_matched && i < count; i++) {
+        /* A band is only part of its key's rows, so its first row does not speak for the others. */
+        if (ranges[i].count && (work->table->band || !build_matched[ranges[i].first]))
+            memset(build_matched + ranges[i].first, 1, ranges[i].count);
+    }
+}
+
+bool join_emit_matches(const Join *join, Worker *worker, const JoinTable *table, const Batch *probe,
+                       const RowRange *ranges, uint8_t *probe_matched) {
+    Matching work = {join, worker, table, probe, probe_matched};
+    if (!join->emits_pairs && !table->residual->condition && !table->mixed_groups) {
+        flag_ranges(&work, ranges);
+        return true;
+    }
+    size_t capacity = table->unique ? MIN(join->exec->batch_rows, probe->row_count) : join->exec->batch_rows + FILL_STEP;
+    work.probe_rows = arena_array(worker->scratch, uint32_t, capacity);
+    work.build_rows = arena_array(worker->scratch, uint32_t, capacity);
+    return table->unique ? match_unique(&work, ranges) : match_ranges(&work, ranges);
+}
+
+static bool emit_flagged_slice(const Join *join, Worker *worker, uint32_t side, const Batch *rows,
+                               const uint8_t *matched) {
+    Arena *scratch = worker->scratch;
+    const JoinSide *own = &join->sides[side];
+    uint32_t count = rows->row_count, *kept = NULL;
+    if (!matched) matched = arena_calloc(scratch, count);
+    if (own->emits_matched != own->emits_unmatched) {
+        kept = arena_array(scratch, uint32_t, count);
+        count = own->emits_matched ? rows_where(matched, count, kept) : rows_where_not(matched, count, kept);
+    }
+    if (count == 0) return true;
+    Batch *out = batch_new(scratch, join->output.count, count);
+    out->partition = rows->partition;
+    out->position = rows->position;
+    pick_columns(scratch, &join->output, side, (Selection){rows, count == rows->row_count ? NULL : kept}, out);
+    for (uint32_t i = 0; i < out->column_count; i++) {
+        if (out->columns[i]) continue;
+        const Type *type = join->plan->output.items[i].type;
+        out->columns[i] = join->plan->join_type == JOIN_EXISTENCE
+                              ? vector_wrap(scratch, type, count, matched, NULL)
+                              : vector_constant(scratch, vector_nulls(scratch, type, 1), 0, count);
+    }
+    return sink_push(join->next, worker, out);
+}
+
+bool join_emit_flagged(const Join *join, Worker *worker, uint32_t side, const Batch *rows, const uint8_t *matched) {
+    bool wanted = true;
+    if (!join_side_is_flagged(&join->sides[side])) return true;
+    for (uint32_t first = 0; wanted && first < rows->row_count; first += join->exec->batch_rows) {
+        ArenaMark mark = arena_mark(worker->scratch);
+        const Batch *slice = batch_slice(worker->scratch, rows, first, MIN(rows->row_count - first, join->exec->batch_rows));
+        wanted = emit_flagged_slice(join, worker, side, slice, matched ? matched + first : NULL);
+        arena_rewind(worker->scratch, mark);
+    }
+    return wanted;
+}
+
+static bool emit_table_span(void *argument, Worker *worker, uint32_t span) {
+    const Matching *work = argument;
+    const Batch *rows = work->table->rows.batch;
+    uint32_t first = span * SPAN_ROWS;
+    const Batch *slice = batch_slice(worker->scratch, rows, first, MIN(rows->row_count - first, (uint32_t)SPAN_ROWS));
+    return join_emit_flagged(work->join, worker, work->join->build_side, slice, work->table->matched + first);
+}
+
+bool join_emit_table(Crew crew, const Join *join, const JoinTable *table) {
+    uint32_t span_count = table->matched ? DIVIDE_UP(table->rows.batch->row_count, SPAN_ROWS) : 0;
+    return crew_run(crew, span_count, emit_table_span, &(Matching){join, .table = table});
+}
+
+bool join_emit_probed(const Join *join, Worker *worker, const JoinTable *table, const Batch *probe,
+                      const RowRange *ranges) {
+    uint8_t *matched = join_side_is_flagged(join_probe(join)) ? arena_calloc(worker->scratch, probe->row_count) : NULL;
+    return join_emit_matches(join, worker, table, probe, ranges, matched) &&
+           join_emit_flagged(join, worker, !join->build_side, probe, matched);
+}

@@ -1,0 +1,197 @@
+/* A task streams a run of probe morsels, and holds as tables only the build morsels whose key range its current batch
+ * touches. Ranges come from footers, and the scan checks its rows against them.
+ *     build morsels [1, 40] [40, 90] [95, 130], probe batch [38, 60]  =>  the first two tables.
+ * Order within a morsel is only a hope: rows in order are merged, and others are hashed. So a wrong guess costs time,
+ * never rows. */
+#include "exec/join/presorted.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "exec/join/output.h"
+#include "vector/builder.h"
+
+enum {
+    TASKS_PER_WORKER = 8,
+    MOST_OVERLAPS_PER_MORSEL = 2, /* Two ordered files overlap about once per morsel of either. */
+    WINDOW_SHARE = 2,             /* Of the available memory, for the tables of all threads. */
+    GUESSED_ROW_BYTES = 128,
+};
+
+typedef struct Piece {
+    uint32_t morsel;
+    MorselRange range;
+    int64_t reach; /* The greatest max of this piece and those before it. */
+} Piece;
+
+typedef struct Pieces {
+    Piece *items; /* By min. */
+    uint32_t count;
+} Pieces;
+
+static int compare_pieces(const void *a, const void *b) {
+    const Piece *first = a, *second = b;
+    return first->range.min != second->range.min ? COMPARE(first->range.min, second->range.min) : COMPARE(first->morsel, second->morsel);
+}
+
+static bool list_pieces(Arena *arena, const OrderedScan *scan, Pieces *pieces) {
+    uint32_t count = scan_morsel_count(scan->scan);
+    *pieces = (Pieces){arena_array(arena, Piece, count), count};
+    for (uint32_t i = 0; i < count; i++) {
+        pieces->items[i].morsel = i;
+        if (!scan_morsel_range(scan->scan, i, scan->key, &pieces->items[i].range)) return false;
+    }
+    qsort(pieces->items, count, sizeof(Piece), compare_pieces);
+    for (uint32_t i = 0; i < count; i++)
+        pieces->items[i].reach = MAX(pieces->items[i].range.max, i ? pieces->items[i - 1].reach : INT64_MIN);
+    return true;
+}
+
+/* No piece before this one holds a key from `min` on. */
+static uint32_t first_reaching(Pieces pieces, int64_t min) {
+    uint32_t low = 0, high = pieces.count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (pieces.items[middle].reach < min) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe) {
+    Pieces builds, probes;
+    if (!list_pieces(exec->arena, build, &builds) || !list_pieces(exec->arena, probe, &probes)) return false;
+    if (builds.count < 2 * exec->worker_count || probes.count < 2 * exec->worker_count) return false;
+    uint64_t overlaps = 0, most_overlaps = (uint64_t)MOST_OVERLAPS_PER_MORSEL * (builds.count + probes.count);
+    uint64_t most_rows = memory_available() / WINDOW_SHARE / exec->worker_count / GUESSED_ROW_BYTES, build_rows = 0;
+    for (uint32_t i = 0; i < builds.count; i++) build_rows += builds.items[i].range.row_count;
+    for (uint32_t i = 0; i < probes.count; i++) {
+        MorselRange range = probes.items[i].range;
+        uint64_t rows = 0;
+        for (uint32_t j = first_reaching(builds, range.min); j < builds.count && builds.items[j].range.min <= range.max; j++) {
+            rows += builds.items[j].range.row_count;
+            if (++overlaps > most_overlaps || rows > MIN(most_rows, build_rows * 3 / 4)) return false;
+        }
+    }
+    return true;
+}
+
+/* One worker's tables. */
+typedef struct Window {
+    JoinTable **tables; /* Per build piece. */
+    uint32_t first, end; /* No table lies outside these. */
+    bool out_of_order;
+    VectorBuilder **columns;
+    uint32_t row_count;
+    char padding[64];
+} Window;
+
+typedef struct Merge {
+    Sink probe_sink, build_sink;
+    const Join *join;
+    uint32_t key;
+    const OrderedScan *build, *probe;
+    Sink *build_head, *probe_head;
+    Pieces builds, probes;
+    uint32_t task_count;
+    Window *windows;
+    atomic_uint loaded_count, hashed_count;
+} Merge;
+
+static bool build_push(Sink *sink, Worker *worker, const Batch *batch) {
+    const Merge *merge = (Merge *)((char *)sink - offsetof(Merge, build_sink));
+    Window *window = &merge->windows[worker->index];
+    batch = join_prepare(join_build(merge->join), worker, batch);
+    for (uint32_t i = 0; i < batch->column_count; i++) builder_append(window->columns[i], batch->columns[i], 0, batch->row_count);
+    window->row_count += batch->row_count;
+    return true;
+}
+
+static JoinTable *load_piece(Merge *merge, Worker *worker, const Piece *piece) {
+    const Join *join = merge->join;
+    Window *window = &merge->windows[worker->index];
+    ColumnList columns = join_build(join)->prepared;
+    Arena *arena = arena_create(worker->arena);
+    window->columns = arena_array(arena, VectorBuilder *, columns.count);
+    window->row_count = 0;
+    for (uint32_t i = 0; i < columns.count; i++)
+        window->columns[i] = builder_create(arena, columns.items[i].type, (uint32_t)piece->range.row_count);
+    scan_read(merge->build->scan, worker, piece->morsel, merge->build_head);
+    Batch *rows = batch_new(arena, columns.count, window->row_count);
+    for (uint32_t i = 0; i < columns.count; i++) rows->columns[i] = builder_finish(window->columns[i]);
+    JoinTable *table = join_table_create((Crew){join->exec, worker}, join, (LoadedRows){arena, NULL, rows},
+                                         window->out_of_order ? BY_HASHING : BY_MERGING_IF_ORDERED);
+    merge->loaded_count++;
+    merge->hashed_count += table->hash != NULL;
+    return table;
+}
+
+static void drop_tables(Window *window, uint32_t end) {
+    for (; window->first < MIN(end, window->end); window->first++) {
+        join_table_destroy(window->tables[window->first]);
+        window->tables[window->first] = NULL;
+    }
+}
+
+static const JoinTable *table_for(Merge *merge, Worker *worker, uint32_t index) {
+    Window *window = &merge->windows[worker->index];
+    if (!window->tables[index]) {
+        window->tables[index] = load_piece(merge, worker, &merge->builds.items[index]);
+        window->first = MIN(window->first, index);
+        window->end = MAX(window->end, index + 1);
+    }
+    return window->tables[index];
+}
+
+static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
+    Merge *merge = (Merge *)sink;
+    const Join *join = merge->join;
+    Arena *scratch = worker->scratch;
+    Window *window = &merge->windows[worker->index];
+    const Batch *rows = join_prepare(join_probe(join), worker, batch);
+    const Vector *keys = vector_flat(scratch, rows->columns[join_probe(join)->keys.items[merge->key]]);
+    KeyRange range = key_range_measure((Crew){join->exec, worker}, scratch, keys);
+    if (!range.ascending && !keys->nulls && !window->out_of_order) {
+        window->out_of_order = true;
+        drop_tables(window, UINT32_MAX);
+    }
+    uint8_t *matched = join_side_is_flagged(join_probe(join)) ? arena_calloc(scratch, rows->row_count) : NULL;
+    Pieces builds = merge->builds;
+    for (uint32_t i = first_reaching(builds, range.min); i < builds.count && builds.items[i].range.min <= range.max; i++) {
+        if (builds.items[i].range.max < range.min) continue;
+        const JoinTable *table = table_for(merge, worker, i);
+        if (!join_emit_matches(join, worker, table, rows, join_table_find(table, join, scratch, rows), matched)) return false;
+    }
+    return join_emit_flagged(join, worker, !join->build_side, rows, matched);
+}
+
+static bool run_task(void *argument, Worker *worker, uint32_t task) {
+    Merge *merge = argument;
+    Window *window = &merge->windows[worker->index];
+    if (!window->tables) window->tables = arena_zeros(worker->arena, JoinTable *, merge->builds.count);
+    uint64_t count = merge->probes.count;
+    bool wanted = true;
+    for (uint64_t i = count * task / merge->task_count; wanted && i < count * (task + 1) / merge->task_count; i++) {
+        const Piece *piece = &merge->probes.items[i];
+        drop_tables(window, first_reaching(merge->builds, piece->range.min));
+        wanted = scan_read(merge->probe->scan, worker, piece->morsel, merge->probe_head);
+    }
+    drop_tables(window, UINT32_MAX);
+    return wanted;
+}
+
+void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, const OrderedScan *probe) {
+    Exec *exec = join->exec;
+    Merge merge = {{probe_push}, {build_push}, join, key, build, probe, .windows = arena_zeros(exec->arena, Window, exec->worker_count)};
+    merge.build_head = build->connect(build->context, &merge.build_sink);
+    merge.probe_head = probe->connect(probe->context, &merge.probe_sink);
+    list_pieces(exec->arena, build, &merge.builds);
+    list_pieces(exec->arena, probe, &merge.probes);
+    /* Each task reads again the build morsel at its start, so it should span several. */
+    uint32_t rounds = MIN(merge.probes.count, merge.builds.count) / exec->worker_count / TASKS_PER_WORKER;
+    merge.task_count = exec->worker_count * MIN(MAX(rounds, 1U), (uint32_t)TASKS_PER_WORKER);
+    exec_morsels(exec, merge.task_count, run_task, &merge);
+    metrics_note(exec, join->metrics,
+                 "Merged the files range by range, as their footers show them in key order: %u ranges against %u, of which "
+                 "%u were out of order and hashed.", merge.probes.count, merge.loaded_count, merge.hashed_count);
+}
