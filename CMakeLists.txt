@@ -45,6 +45,18 @@ file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(miter ${PROGRAM_SOURCES})
 target_link_libraries(miter engine PkgConfig::PROGRAM_LIBRARIES)
 
+# The linker takes from the engine what the public functions need.
+add_library(shared SHARED src/session/api.c)
+target_link_libraries(shared PRIVATE engine)
+set_target_properties(shared PROPERTIES OUTPUT_NAME miter VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+include(GNUInstallDirs)
+file(RELATIVE_PATH PKG_CONFIG_TO_PREFIX /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(cmake/miter.pc.in miter.pc @ONLY)
+install(TARGETS miter shared)
+install(FILES include/miter.h TYPE INCLUDE)
+install(FILES ${PROJECT_BINARY_DIR}/miter.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
 add_executable(sql_tests EXCLUDE_FROM_ALL tests/runner/sql_tests.c)
 target_link_libraries(sql_tests engine)
 

@@ -13,6 +13,12 @@ int columns_find(ColumnList columns, ColumnId id) {
     return -1;
 }
 
+FieldList columns_fields(Arena *arena, ColumnList columns) {
+    FieldList fields = {0};
+    list_each(column, columns) list_push(arena, &fields, (Field){column->name, column->type, column->nullable});
+    return fields;
+}
+
 const Type **columns_types(Arena *arena, ColumnList columns) {
     const Type **types = arena_array(arena, const Type *, columns.count);
     for (uint32_t i = 0; i < columns.count; i++) types[i] = columns.items[i].type;

@@ -65,6 +65,7 @@ Column column_new(Query *query, const char *name, const Type *type, bool nullabl
 /* The position of a column, or -1. */
 int columns_find(ColumnList columns, ColumnId id);
 const Type **columns_types(Arena *arena, ColumnList columns);
+FieldList columns_fields(Arena *arena, ColumnList columns);
 
 /* A list of the given expressions: EXPRS(arena, a, b). */
 #define EXPRS(arena, ...)                                                                                              \
