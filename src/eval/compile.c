@@ -110,7 +110,7 @@ static void describe_step(Node *node) {
         node->can_raise = !node->cheap && expr->mode != MODE_TRY;
         break;
     case EXPR_CALL:
-        node->can_raise = !(expr->function->flags & FUNC_NEVER_RAISES);
+        node->can_raise = call_can_raise(expr);
         node->varies = expr->function->flags & FUNC_NONDETERMINISTIC;
         break;
     case EXPR_COMPARE: node->cheap = type_storage(node->args.items[0]->expr->type) < STORAGE_STRING; break;

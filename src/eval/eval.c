@@ -100,7 +100,7 @@ static const Vector *look_up_in_dictionary(Node *node, const Frame *frame, const
 static const Vector *compute_per_value(Node *node, const Frame *frame) {
     if (node->varies || !node->args.count || frame->count == 1) return NULL;
     const Vector *column = node->sole_column ? node_eval(node->sole_column, frame) : NULL;
-    if (!column || (column->form == VECTOR_CONSTANT && (!column->nulls || !memchr(column->nulls, 1, frame->count)))) {
+    if (!column || column->form == VECTOR_CONSTANT) {
         const Vector *first = node_eval(node, frame_open(frame, rows_identity(), 1));
         return vector_constant(frame->arena, first, 0, frame->count);
     }

@@ -15,7 +15,7 @@ int columns_find(ColumnList columns, ColumnId id) {
 
 FieldList columns_fields(Arena *arena, ColumnList columns) {
     FieldList fields = {0};
-    list_each(column, columns) list_push(arena, &fields, (Field){column->name, column->type, column->nullable});
+    list_each (column, columns) list_push(arena, &fields, (Field){column->name, column->type, column->nullable});
     return fields;
 }
 
@@ -269,7 +269,7 @@ static bool node_can_raise(const Expr *node) {
     switch (node->kind) {
     case EXPR_CAST: return node->mode == MODE_ANSI && cast_can_raise(node->args.items[0]->type, node->type);
     case EXPR_CALL:
-    case EXPR_AGGREGATE: return !(node->function->flags & FUNC_NEVER_RAISES);
+    case EXPR_AGGREGATE: return call_can_raise(node);
     default: return node->subquery != NULL;
     }
 }

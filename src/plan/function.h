@@ -48,9 +48,17 @@ typedef struct Function {
     void *(*prepare)(Arena *arena, const Query *query, const Expr *call);
     const Vector *(*kernel)(const Call *call);
     const struct AggregateOps *aggregate; /* In place of a kernel. */
+    /* Whether this call cannot raise, although the function can. Optional. */
+    bool (*is_safe)(const Expr *call);
 
     const char *doc;
     struct {
         const char *sql, *result; /* What follows SELECT, and the value as text. */
     } examples[FUNCTION_MAX_EXAMPLES];
 } Function;
+
+/* For the call's own step, whatever its arguments do. */
+static inline bool call_can_raise(const Expr *call) {
+    const Function *function = call->function;
+    return !(function->flags & FUNC_NEVER_RAISES) && !(function->is_safe && function->is_safe(call));
+}
