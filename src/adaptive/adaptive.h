@@ -9,6 +9,9 @@ void adaptive_run(Exec *exec, const Plan *plan, Sink *sink);
 /* The plan's rows in order, finished. They last as long as the query's arena. */
 RowSet *adaptive_collect(Query *query, const Plan *plan);
 
+/* A PLAN_STAGE over finished rows, perhaps of an earlier query that is still alive. Running it does not free them. */
+const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output);
+
 /* The physical plan as estimates would have it, from `AdaptiveSparkPlan isFinalPlan=false` on. */
 void adaptive_explain(Query *query, const Plan *plan, Buffer *out);
 /* Runs the plan, drops its rows, and prints the final and initial plans with what was measured and decided. */

@@ -140,7 +140,7 @@ void exchange_finish(Exchange *exchange) {
 
 bool exchange_read(const Exchange *exchange, Worker *worker, uint32_t bucket, Sink *sink) {
     PageList pages = exchange->buckets[bucket].pages;
-    return pages_push(exchange->store, worker, pages.items, pages.count, bucket, sink);
+    return pages_push(exchange->exec, exchange->store, worker, pages.items, pages.count, bucket, sink);
 }
 
 PageList exchange_pages(const Exchange *exchange) {

@@ -85,6 +85,7 @@ bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument) {
         return true;
     }
     MorselRun run = {crew.exec, body, argument, crew.exec->next_sequence, UINT32_MAX};
+    crew.exec->first_sequence = crew.exec->next_sequence;
     crew.exec->next_sequence += count;
     tasks_run(crew.exec->query, count, run_morsel, &run);
     return run.last_wanted == UINT32_MAX;

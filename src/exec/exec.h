@@ -23,7 +23,7 @@ typedef struct Exec {
     uint32_t batch_rows;
     uint32_t worker_count;
     Worker *workers;
-    uint64_t next_sequence;
+    uint64_t first_sequence, next_sequence; /* Of the latest exec_morsels, and of the next. */
     struct Metrics *phase; /* Under EXPLAIN ANALYZE, the operator whose morsels run next. */
 } Exec;
 

@@ -124,18 +124,18 @@ void page_store_destroy(PageStore *store) {
     if (store) arena_destroy(store->arena);
 }
 
-bool pages_push(const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
+bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
                 Sink *sink) {
     bool wanted = true;
     uint64_t position = 0;
     for (uint32_t i = 0; wanted && i < count; i++) {
-        query_check(store->exec->query);
+        query_check(exec->query);
         ArenaMark mark = arena_mark(worker->scratch);
         Batch *batch = page_store_read(store, worker->scratch, pages[i]);
         batch->partition = partition;
         batch->position = position;
         position += batch->row_count;
-        wanted = sink_push_all(store->exec, sink, worker, batch);
+        wanted = sink_push_all(exec, sink, worker, batch);
         arena_rewind(worker->scratch, mark);
     }
     return wanted;
@@ -156,6 +156,7 @@ IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run) {
 }
 
 typedef struct Emission {
+    const Exec *exec;
     const PageStore *store;
     PageList pages;
     IndexList starts;
@@ -165,13 +166,13 @@ typedef struct Emission {
 static bool emit_morsel(void *argument, Worker *worker, uint32_t morsel) {
     const Emission *emission = argument;
     const uint32_t *start = emission->starts.items + morsel;
-    return pages_push(emission->store, worker, emission->pages.items + start[0], start[1] - start[0], morsel,
+    return pages_push(emission->exec, emission->store, worker, emission->pages.items + start[0], start[1] - start[0], morsel,
                       emission->sink);
 }
 
 bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink) {
     Arena *arena = crew.alone ? crew.alone->scratch : crew.exec->arena;
-    Emission emission = {store, pages, pages_cut(arena, pages, MORSEL_ROWS), sink};
+    Emission emission = {crew.exec, store, pages, pages_cut(arena, pages, MORSEL_ROWS), sink};
     return crew_run(crew, emission.starts.count - 1, emit_morsel, &emission);
 }
 

@@ -30,7 +30,7 @@ void page_store_destroy(PageStore *store);
 /* Where runs of at least rows_per_run rows start, and last the number of pages. */
 IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run);
 /* Pushes the pages' rows on this worker, as one partition. */
-bool pages_push(const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
+bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
                 Sink *sink);
 /* Pushes the pages' rows in order, as morsels of a few pages each. */
 bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink);

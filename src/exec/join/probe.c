@@ -37,11 +37,13 @@ static bool put_aside(const Probe *probe, Worker *worker, const Batch *rows, con
 }
 
 static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
-    const Probe *probe = (Probe *)sink;
+    Probe *probe = (Probe *)sink;
     const Batch *rows = join_prepare(join_probe(probe->join), worker, batch);
     const RowRange *ranges = join_table_find(probe->table, probe->join, worker->scratch, rows);
     if (probe->heavy && put_aside(probe, worker, rows, ranges)) return true;
-    return join_emit_probed(probe->join, worker, probe->table, rows, ranges);
+    if (join_emit_probed(probe->join, worker, probe->table, rows, ranges)) return true;
+    probe->stopped = true;
+    return false;
 }
 
 Probe *probe_create(Crew crew, Arena *arena, const Join *join, const JoinTable *table) {
@@ -97,5 +99,5 @@ static bool run_tiles(const Probe *probe) {
 }
 
 bool probe_finish(Probe *probe) {
-    return (!probe->heavy || run_tiles(probe)) && join_emit_table(probe->crew, probe->join, probe->table);
+    return !probe->stopped && (!probe->heavy || run_tiles(probe)) && join_emit_table(probe->crew, probe->join, probe->table);
 }

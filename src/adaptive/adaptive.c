@@ -1,0 +1,51 @@
+#include "adaptive/adaptive.h"
+
+#include "adaptive/driver.h"
+#include "adaptive/explain.h"
+
+static Step *run_plan(Exec *exec, const Plan *plan, Sink *sink, bool measures) {
+    Driver driver = {exec, exec->query, measures};
+    Step *root = driver_start(&driver, plan);
+    driver_run_stage(&driver, root, (Demand){0}, driver_meter(&driver, root, NULL, sink));
+    list_each (shared, driver.shared) page_store_destroy(shared->rows->store);
+    return root;
+}
+
+void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
+    run_plan(exec, plan, sink, false);
+}
+
+RowSet *adaptive_collect(Query *query, const Plan *plan) {
+    RowSet *rows = row_set_create(exec_create(query), plan->output, NULL);
+    adaptive_run(rows->exec, plan, &rows->sink);
+    row_set_finish(rows);
+    return rows;
+}
+
+const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output) {
+    Plan *plan = plan_new(query->arena, PLAN_STAGE, NULL);
+    plan->output = output;
+    plan->estimated_rows = (double)rows->row_count;
+    plan->stage = arena_copy(query->arena, &(Stage){(RowSet *)rows}, sizeof(Stage));
+    return plan;
+}
+
+void adaptive_explain(Query *query, const Plan *plan, Buffer *out) {
+    TextTree *tree = explain_step(query, step_create(query, plan), false);
+    if (query->settings->adaptive_enabled) tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
+    text_tree_print(out, tree);
+}
+
+static bool drop_rows(Sink *sink, Worker *worker, const Batch *batch) {
+    return true;
+}
+
+void adaptive_explain_analyze(Query *query, const Plan *plan, Buffer *out) {
+    Arena *arena = query->arena;
+    TextTree *initial = explain_step(query, step_create(query, plan), false);
+    Step *root = run_plan(exec_create(query), plan, &(Sink){drop_rows}, true);
+    TextTree *final = explain_line(arena, "== Final Plan ==", explain_step(query, root, true));
+    TextTree *tree = explain_line(arena, "AdaptiveSparkPlan isFinalPlan=true", final);
+    list_push(arena, &tree->children, explain_line(arena, "== Initial Plan ==", initial));
+    text_tree_print(out, tree);
+}

@@ -1,0 +1,79 @@
+/* Runtime filters travel down the plan as far as dropping rows early cannot change the result: never below a limit, into
+ * shared rows, past a random function, or into the padded side of an outer join. */
+#include "adaptive/driver.h"
+
+#include "plan/function.h"
+
+ColumnId demand_column(const Expr *expr) {
+    if (expr->kind == EXPR_CAST && type_is_integral(expr->type)) {
+        const Expr *operand = expr->args.items[0];
+        if (type_is_integral(operand->type) && operand->type->id <= expr->type->id) return demand_column(operand);
+    }
+    return expr->kind == EXPR_COLUMN ? expr->column : 0;
+}
+
+static bool is_deterministic(void *context, const Expr *expr) {
+    return expr_is_deterministic(expr);
+}
+
+static bool shows_partition(void *context, const Expr *expr) {
+    return expr->kind == EXPR_CALL && strcmp(expr->function->name, "spark_partition_id") == 0;
+}
+
+static bool hides_partition(void *context, const Expr *expr) {
+    return !expr_any(expr, shows_partition, NULL);
+}
+
+static ColumnId own_column(const Plan *input, ColumnId column) {
+    return columns_find(input->output, column) >= 0 ? column : 0;
+}
+
+/* A key that equals the column in every row of the join serves as well as the column. */
+static ColumnId join_column(const Step *step, uint32_t side, ColumnId column) {
+    JoinType type = step->plan->join_type;
+    if (own_column(plan_input(step->plan, side), column)) {
+        bool is_padded = type == JOIN_FULL || type == (side ? JOIN_LEFT : JOIN_RIGHT);
+        return is_padded ? 0 : column;
+    }
+    if (type != JOIN_INNER && type != JOIN_SEMI) return 0;
+    list_each (key, step->join.terms.keys)
+        if (demand_column(key->sides[!side]) == column) return demand_column(key->sides[side]);
+    return 0;
+}
+
+/* The input's column that gives an output column its values; 0 if there is none that may be filtered. */
+static ColumnId source_column(const Step *step, uint32_t input, ColumnId column) {
+    const Plan *plan = step->plan;
+    int place = columns_find(plan->output, column);
+    if (place < 0) return 0;
+    switch (plan->kind) {
+    case PLAN_FILTER:
+    case PLAN_GENERATE:
+    case PLAN_REPARTITION: return own_column(plan_input(plan, 0), column);
+    case PLAN_SORT: return step->sort_limit == NO_LIMIT ? column : 0;
+    case PLAN_PROJECT: return demand_column(plan->exprs.items[place]);
+    case PLAN_AGGREGATE: return (uint32_t)place < plan->keys.count ? demand_column(plan->keys.items[place]) : 0;
+    case PLAN_UNION: return plan_input(plan, input)->output.items[place].id;
+    case PLAN_JOIN: return join_column(step, input, column);
+    default: return 0;
+    }
+}
+
+Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input) {
+    Arena *arena = driver->exec->arena;
+    const Plan *plan = step->plan;
+    bool streams = plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT;
+    Demand below = {.observes_partitions = (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
+    if (!plan_visit_exprs(plan, is_deterministic, NULL)) return below;
+    list_each (filter, demand.filters) {
+        ColumnId column = source_column(step, input, filter->column);
+        if (column) list_push(arena, &below.filters, (ColumnFilter){column, filter->filter});
+    }
+    if (!streams && plan->kind != PLAN_REPARTITION) return below;
+    below.offer = demand.offer;
+    list_each (key, demand.cluster_columns) {
+        ColumnId column = source_column(step, input, key->id);
+        if (column) list_push(arena, &below.cluster_columns, (Column){column});
+    }
+    return below;
+}

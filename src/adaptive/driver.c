@@ -1,0 +1,202 @@
+#include "adaptive/driver.h"
+
+#include "exec/breaker.h"
+#include "exec/partitions.h"
+#include "exec/scan.h"
+#include "exec/streaming.h"
+#include "func/func.h"
+#include "plan/serialize.h"
+
+enum { SPARK_SHUFFLE_PARTITIONS = 200 };
+
+typedef struct Meter {
+    Sink sink;
+    Step *from, *to;
+    Sink *next;
+} Meter;
+
+static bool meter_push(Sink *sink, Worker *worker, const Batch *batch) {
+    const Meter *meter = (Meter *)sink;
+    meter->from->row_count += batch->row_count;
+    Metrics *before = worker_switch(worker, meter->to ? &meter->to->metrics : NULL);
+    bool wanted = meter->next->push(meter->next, worker, batch);
+    worker_switch(worker, before);
+    return wanted;
+}
+
+Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink) {
+    from->ran = true;
+    if (!driver->measures) return sink;
+    return arena_copy(driver->exec->arena, &(Meter){{meter_push}, from, to, sink}, sizeof(Meter));
+}
+
+void driver_enter(Driver *driver, Step *step) {
+    if (driver->measures) driver->exec->phase = &step->metrics;
+}
+
+static bool is_deterministic(void *context, const Expr *expr) {
+    return expr_is_deterministic(expr);
+}
+
+static bool streams_from_repartition(const Plan *plan) {
+    while (plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT || (plan->kind == PLAN_SORT && plan->within_partitions))
+        plan = plan_input(plan, 0);
+    return plan->kind == PLAN_REPARTITION;
+}
+
+static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
+    Step *input = step_input(driver->query, step, index);
+    bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
+    if (!is_numbered && !plan_visit_exprs(step->plan, is_deterministic, NULL)) sink = numbering_create(driver->exec, sink);
+    sink = driver_meter(driver, input, step, sink);
+    if (ends_stage) driver_run_stage(driver, input, demand, sink);
+    else driver_run(driver, input, demand, sink);
+    driver_enter(driver, step);
+}
+
+static void run_breaker(Driver *driver, Step *step, Demand demand, Breaker *breaker, Sink *sink) {
+    run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), &breaker->sink, true);
+    breaker->emit(breaker, sink);
+}
+
+typedef struct ScanRun {
+    Scan *scan;
+    Sink *sink;
+} ScanRun;
+
+static bool scan_morsel(void *argument, Worker *worker, uint32_t morsel) {
+    const ScanRun *run = argument;
+    return scan_read(run->scan, worker, morsel, run->sink);
+}
+
+static void run_scan(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    Scan *scan = scan_open(driver->exec, step->plan, demand.filters, &step->metrics);
+    exec_morsels(driver->exec, scan_morsel_count(scan), scan_morsel, &(ScanRun){scan, sink});
+    scan_close(scan);
+}
+
+static bool offer_push(Sink *sink, Worker *worker, const Batch *batch) {
+    return sink_push(((ClusterOffer *)sink)->target, worker, batch);
+}
+
+static void run_aggregate(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    Breaker *aggregate = aggregate_create(driver->exec, step->plan, &step->metrics);
+    ClusterOffer offer = {{offer_push}, &aggregate->sink, step, sink};
+    Demand below = demand_for_input(driver, step, demand, 0);
+    below.offer = &offer;
+    list_each (key, step->plan->keys)
+        if (demand_column(*key)) list_push(driver->exec->arena, &below.cluster_columns, (Column){demand_column(*key)});
+    run_input(driver, step, 0, below, &offer.sink, true);
+    if (!offer.accepted) aggregate->emit(aggregate, sink);
+}
+
+static void run_shared(Driver *driver, Step *step, Sink *sink) {
+    RowSet *rows = NULL;
+    list_each (shared, driver->shared)
+        if (shared->id == step->plan->shared_id) rows = shared->rows;
+    if (rows) {
+        metrics_note(driver->exec, &step->metrics, "Reused the %lu rows computed for another part of the query.", rows->row_count);
+    } else {
+        rows = row_set_create(driver->exec, step->plan->output, &step->metrics);
+        run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
+        row_set_finish(rows);
+        list_push(driver->exec->arena, &driver->shared, (SharedRows){step->plan->shared_id, rows});
+    }
+    row_set_emit(rows, sink);
+}
+
+/* Spark's choice of partition, so that spark_partition_id() gives its answers. */
+static const Expr *partition_id(Query *query, const Plan *plan) {
+    Arena *arena = query->arena;
+    int64_t count = plan->partition_count ? plan->partition_count : query->settings->shuffle_partitions;
+    const Expr *number = plan->keys.count ? func_call(query, "hash", plan->keys)
+                                          : func_call(query, "monotonically_increasing_id", (ExprList){0});
+    const Expr *modulus = expr_integer(arena, type_of(TYPE_INT), count == SETTING_UNSET ? SPARK_SHUFFLE_PARTITIONS : count);
+    return func_cast(query, func_call(query, "pmod", EXPRS(arena, number, modulus)), type_of(TYPE_INT), MODE_ANSI);
+}
+
+/* Only for a repartition that the query observes; any other costs nothing. `order` is that of a SORT BY above it. */
+static void run_repartition(Driver *driver, Step *step, SortKeyList order, Sink *sink) {
+    Exec *exec = driver->exec;
+    Arena *arena = exec->arena;
+    ExprList exprs = {0};
+    ColumnList columns = {0};
+    list_each (column, step->plan->output) list_push(arena, &exprs, expr_column(arena, *column));
+    list_push(arena, &exprs, partition_id(driver->query, step->plan));
+    list_extend(arena, &columns, step->plan->output);
+    list_push(arena, &columns, column_new(driver->query, "partition", type_of(TYPE_INT), false));
+    SortKeyList keys = {0};
+    list_push(arena, &keys, (SortKey){expr_column(arena, columns.items[columns.count - 1])});
+    list_extend(arena, &keys, order);
+    Breaker *sort = sort_create(exec, columns, keys, NO_LIMIT, &step->metrics);
+    Sink *with_id = streaming_create(exec, plan_project(arena, step->plan, exprs, columns), &sort->sink);
+    step->exchanges = true;
+    run_input(driver, step, 0, (Demand){0}, numbering_create(exec, with_id), true);
+    RowSet *rows = row_set_create(exec, columns, &step->metrics);
+    sort->emit(sort, &rows->sink);
+    row_set_finish(rows);
+    partitions_emit(rows, sink);
+    page_store_destroy(rows->store);
+}
+
+/* Unless something shows the partitions, the rows count as one, so SORT BY sorts them all. */
+static void run_sort(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    const Plan *plan = step->plan;
+    if (plan->within_partitions && demand.observes_partitions && plan_input(plan, 0)->kind == PLAN_REPARTITION) {
+        Step *input = step_input(driver->query, step, 0);
+        run_repartition(driver, input, plan->order, driver_meter(driver, input, step, sink));
+        return;
+    }
+    run_breaker(driver, step, demand, sort_create(driver->exec, plan->output, plan->order, step->sort_limit, &step->metrics), sink);
+}
+
+static void run_stage_rows(Driver *driver, const Stage *stage, Sink *sink) {
+    pages_emit((Crew){driver->exec}, stage->rows->store, stage->rows->pages, sink);
+    if (stage->private) page_store_destroy(stage->rows->store);
+}
+
+void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    Exec *exec = driver->exec;
+    const Plan *plan = step->plan;
+    error_check_stack();
+    query_check(driver->query);
+    driver_enter(driver, step);
+    switch (plan->kind) {
+    case PLAN_SCAN: run_scan(driver, step, demand, sink); break;
+    case PLAN_VALUES: values_emit(exec, plan, sink); break;
+    case PLAN_RANGE: range_emit(exec, plan, sink); break;
+    case PLAN_STAGE: run_stage_rows(driver, plan->stage, sink); break;
+    case PLAN_FILTER:
+    case PLAN_PROJECT:
+    case PLAN_EXPAND:
+    case PLAN_GENERATE:
+        run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink), false);
+        break;
+    case PLAN_JOIN: driver_run_join(driver, step, demand, sink); break;
+    case PLAN_AGGREGATE: run_aggregate(driver, step, demand, sink); break;
+    case PLAN_WINDOW: run_breaker(driver, step, demand, window_create(exec, plan, &step->metrics), sink); break;
+    case PLAN_SORT: run_sort(driver, step, demand, sink); break;
+    case PLAN_LIMIT:
+        if (plan->limit != 0) run_breaker(driver, step, demand, limit_create(exec, plan, &step->metrics), sink);
+        break;
+    case PLAN_UNION:
+        for (uint32_t i = 0; i < plan->inputs.count; i++) run_input(driver, step, i, demand_for_input(driver, step, demand, i), sink, false);
+        break;
+    case PLAN_REPARTITION:
+        if (demand.observes_partitions) run_repartition(driver, step, (SortKeyList){0}, sink);
+        else run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
+        break;
+    case PLAN_SHARED: run_shared(driver, step, sink); break;
+    default: ASSERT(!"the optimizer removes this node");
+    }
+}
+
+void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    if (driver->exec->settings->test_serialize) {
+        Buffer bytes = {driver->exec->arena};
+        plan_serialize(&bytes, step->plan);
+        step->plan = plan_deserialize(driver->query, &(PlanBindings){func_find}, bytes.data, bytes.length);
+        if (step->plan->kind == PLAN_JOIN) step->join = join_choose(driver->query, step->plan);
+    }
+    driver_run(driver, step, demand, sink);
+}

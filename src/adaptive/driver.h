@@ -1,0 +1,56 @@
+/* The driver walks the plan on one thread. To run a node it makes the node's sink and runs the input into it; a breaker
+ * then pushes its own output. So each choice is made when the stages that it depends on have been measured. */
+#pragma once
+
+#include "adaptive/step.h"
+#include "exec/key_filter.h"
+
+typedef struct SharedRows {
+    uint32_t id;
+    RowSet *rows;
+} SharedRows;
+
+typedef struct Driver {
+    Exec *exec;
+    Query *query;
+    bool measures; /* For EXPLAIN ANALYZE. */
+    LIST(SharedRows) shared;
+} Driver;
+
+/* An aggregate's offer to take its input clustered, which a join right below it may accept. */
+typedef struct ClusterOffer {
+    Sink sink; /* Passes rows to `target`. */
+    Sink *target;
+    Step *aggregate;
+    Sink *after_aggregate;
+    bool accepted;
+} ClusterOffer;
+
+/* What the operators above tell those below. */
+typedef struct Demand {
+    ColumnFilterList filters; /* Rows that fail one of these may be left out. */
+    ClusterOffer *offer;
+    ColumnList cluster_columns; /* The offer's group keys. */
+    bool observes_partitions;
+} Demand;
+
+/* Pushes all the step's rows. */
+void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink);
+/* As driver_run, for the root of a stage: a piece of the plan that ends in a breaker. */
+void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink);
+/* Runs the scalar subqueries, and returns the plan's root step with their values in their place. */
+Step *driver_start(Driver *driver, const Plan *plan);
+
+/* A sink that counts and times what `from` pushes to `to`'s sink, if the driver measures. `to` may be NULL. */
+Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink);
+/* The morsels that run next are this step's work. */
+void driver_enter(Driver *driver, Step *step);
+
+void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink);
+/* Runs the join as a merge of two ordered scans if that is possible and pays. */
+bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink);
+
+/* What a node's demand means for one of its inputs. */
+Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input);
+/* The column that an expression is, but for a cast between integer types; 0 if there is none. */
+ColumnId demand_column(const Expr *expr);

@@ -1,0 +1,104 @@
+/* Finds joins whose two sides come straight from files that are in key order. */
+#include "adaptive/driver.h"
+
+#include "catalog/files.h"
+#include "exec/join/presorted.h"
+#include "exec/streaming.h"
+
+enum {
+    LEAST_ROWS = 1 << 18, /* A smaller side's table stays in the cache. */
+    LEAST_KEPT_PERCENT = 40, /* A side that is filtered harder saves more as a runtime filter on the other. */
+};
+
+typedef struct Chain {
+    Driver *driver;
+    Step *join;
+    uint32_t side;
+    Step *scan;
+    Demand demand; /* On the scan. */
+} Chain;
+
+static bool is_deterministic(void *context, const Expr *expr) {
+    return expr_is_deterministic(expr);
+}
+
+/* The scan's column for a key, if only filters and projections lie between them; else 0. */
+static ColumnId scan_column(const Plan *plan, ColumnId column) {
+    for (; column && plan_visit_exprs(plan, is_deterministic, NULL); plan = plan_input(plan, 0)) {
+        if (plan->kind == PLAN_SCAN) return column;
+        if (plan->kind == PLAN_PROJECT) column = demand_column(plan->exprs.items[columns_find(plan->output, column)]);
+        else if (plan->kind != PLAN_FILTER) return 0;
+    }
+    return 0;
+}
+
+static Chain follow_chain(Driver *driver, Step *join, uint32_t side, Demand demand) {
+    Chain chain = {driver, join, side, step_input(driver->query, join, side), demand_for_input(driver, join, demand, side)};
+    for (; chain.scan->plan->kind != PLAN_SCAN; chain.scan = step_input(driver->query, chain.scan, 0))
+        chain.demand = demand_for_input(driver, chain.scan, chain.demand, 0);
+    return chain;
+}
+
+static Sink *connect_chain(void *context, Sink *sink) {
+    const Chain *chain = context;
+    Step *above = chain->join;
+    for (Step *step = above->inputs[chain->side];; above = step, step = step->inputs[0]) {
+        sink = driver_meter(chain->driver, step, above, sink);
+        if (step == chain->scan) return sink;
+        sink = streaming_create(chain->driver->exec, step->plan, sink);
+    }
+}
+
+/* The side to hold as tables must not be one whose rows come out by their flags; -1 if both are. */
+static int choose_held_side(const Step *step) {
+    JoinType type = step->plan->join_type;
+    return type == JOIN_INNER ? (int)step->join.build_side : type == JOIN_FULL ? -1 : type != JOIN_RIGHT;
+}
+
+static bool merging_pays(Driver *driver, const Step *step, const Chain chains[2]) {
+    if (step->join.is_partitioned) return true;
+    for (uint32_t side = 0; side < 2; side++) {
+        double rows = plan_input(step->plan, side)->estimated_rows;
+        double table_rows = table_row_count(driver->query, chains[side].scan->plan->table);
+        bool can_filter_other = !join_keeps_unmatched(step->plan->join_type, !side);
+        if (rows < LEAST_ROWS) return false;
+        if (can_filter_other && side == step->join.build_side && (rows * 100 < table_rows * LEAST_KEPT_PERCENT || chains[side].demand.filters.count)) return false;
+    }
+    return true;
+}
+
+static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint32_t key, uint32_t held) {
+    const JoinKey *exprs = &step->join.terms.keys.items[key];
+    if (exprs->null_safe || type_storage(exprs->sides[0]->type) != STORAGE_INT) return false;
+    Chain chains[2];
+    OrderedScan scans[2];
+    for (uint32_t side = 0; side < 2; side++) {
+        scans[side] = (OrderedScan){NULL, scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side])), connect_chain, &chains[side]};
+        if (!scans[side].key) return false;
+        chains[side] = follow_chain(driver, step, side, demand);
+    }
+    if (!merging_pays(driver, step, chains)) return false;
+    for (uint32_t side = 0; side < 2; side++)
+        scans[side].scan = scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
+    bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held]);
+    if (possible) {
+        Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);
+        join_choose_build(join, held);
+        step->join.presorted = true;
+        driver_enter(driver, chains[!held].scan);
+        join_presorted(join, key, &scans[held], &scans[!held]);
+    }
+    for (uint32_t side = 0; side < 2; side++) {
+        scan_close(scans[side].scan);
+        if (!possible) chains[side].scan->metrics.notes = (NameList){0};
+    }
+    return possible;
+}
+
+bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink) {
+    int held = choose_held_side(step);
+    bool allowed = !step->join.hinted || (step->join.is_partitioned && step->join.partitioned == SORT_MERGE_JOIN);
+    for (uint32_t key = 0; allowed && held >= 0 && key < step->join.terms.keys.count; key++)
+        if (try_key(driver, step, demand, sink, key, (uint32_t)held)) return true;
+    return false;
+}

@@ -1,0 +1,108 @@
+#include "adaptive/step.h"
+
+#include "base/memory.h"
+
+enum {
+    SPARK_BROADCAST_BYTES = 10 << 20,
+    GUESSED_STRING_BYTES = 16,
+    LEAST_BUCKET_BITS = 6,
+    MOST_CHOSEN_BUCKET_BITS = 10, /* More buckets make each page small. Tables that then outgrow the cache still work. */
+    BUCKET_BYTES = 512 * 1024,
+    BUCKETS_SHARE = 64, /* A bucket of the build side should take no more than this share of the memory limit. */
+};
+
+Step *step_create(Query *query, const Plan *plan) {
+    Step *step = arena_new(query->arena, Step);
+    step->plan = plan;
+    step->inputs = arena_zeros(query->arena, Step *, plan->inputs.count);
+    step->sort_limit = NO_LIMIT;
+    if (plan->kind == PLAN_JOIN) step->join = join_choose(query, plan);
+    return step;
+}
+
+Step *step_input(Query *query, Step *step, uint32_t index) {
+    if (step->inputs[index]) return step->inputs[index];
+    const Plan *plan = step->plan;
+    Step *input = step->inputs[index] = step_create(query, plan_input(plan, index));
+    /* A projection between a limit and its sort changes no row's place. */
+    int64_t limit = plan->kind == PLAN_PROJECT ? step->sort_limit : NO_LIMIT;
+    if (plan->kind == PLAN_LIMIT && plan->limit != NO_LIMIT && plan->offset <= INT64_MAX - plan->limit)
+        limit = plan->limit + plan->offset;
+    input->sort_limit = limit;
+    return input;
+}
+
+double plan_estimated_bytes(const Plan *plan) {
+    if (plan->kind == PLAN_STAGE) return (double)plan->stage->rows->bytes;
+    double row_bytes = 1;
+    list_each (column, plan->output)
+        row_bytes += type_width(column->type) + (type_storage(column->type) >= STORAGE_STRING ? GUESSED_STRING_BYTES : 0);
+    return row_bytes * plan->estimated_rows;
+}
+
+/* The strongest hint, and the side that carries it: -1 for both or neither. */
+static JoinStrategy strongest_hint(const Query *query, const Plan *join, int *side) {
+    JoinStrategy left = join->hints[0].strategy, right = join->hints[1].strategy;
+    *side = -1;
+    if (left == right) return left == JOIN_AUTO ? query->settings->join_strategy : left;
+    *side = left == JOIN_AUTO || (right != JOIN_AUTO && right < left);
+    return *side ? right : left;
+}
+
+/* Searching points for an interval is exact, while one long interval slows every search among intervals. */
+static uint32_t choose_build_side(const Plan *join, const JoinTerms *terms) {
+    enum { SORTING_ADVANTAGE = 16 };
+    double cost[2];
+    for (uint32_t side = 0; side < 2; side++) {
+        Band band = join_band(terms, side);
+        cost[side] = plan_input(join, side)->estimated_rows / (band.lower && band.upper ? SORTING_ADVANTAGE : 1);
+    }
+    return cost[1] <= cost[0];
+}
+
+static uint32_t choose_bucket_bits(const Query *query, const Plan *build) {
+    int64_t asked = query->settings->shuffle_partitions;
+    if (asked != SETTING_UNSET) return MIN(bit_length((uint64_t)MAX(asked, 1) - 1), (uint32_t)EXCHANGE_MAX_BITS);
+    double bytes = MIN(plan_estimated_bytes(build), 1e18);
+    uint32_t for_cache = MIN(bit_length((uint64_t)(bytes / BUCKET_BYTES)), (uint32_t)MOST_CHOSEN_BUCKET_BITS);
+    double table_bytes = 2 * bytes + (double)join_table_cost(0, 1) * MIN(build->estimated_rows, 1e15);
+    uint32_t for_memory = bit_length((uint64_t)(table_bytes / (double)memory_limit() * BUCKETS_SHARE));
+    /* Under a tight limit, rows are staged in little room, and many buckets would make tiny pages. */
+    if (for_memory > LEAST_BUCKET_BITS) for_cache = 0;
+    uint32_t for_threads = MAX(bit_length((uint64_t)query->settings->thread_count * 8), (uint32_t)LEAST_BUCKET_BITS);
+    return MIN(MAX(MAX(for_cache, for_memory), for_threads), (uint32_t)EXCHANGE_MAX_BITS);
+}
+
+static int64_t most_shared_bytes(const Settings *settings, JoinStrategy hint) {
+    if (hint == JOIN_BROADCAST) return INT64_MAX;
+    if (hint == JOIN_MERGE || hint == JOIN_SHUFFLE_HASH) return -1;
+    if (settings->broadcast_threshold_bytes != SETTING_UNSET) return settings->broadcast_threshold_bytes;
+    return settings->prefer_sort_merge ? SPARK_BROADCAST_BYTES : INT64_MAX;
+}
+
+JoinChoice join_choose(Query *query, const Plan *join) {
+    const Settings *settings = query->settings;
+    int hinted_side;
+    JoinStrategy hint = strongest_hint(query, join, &hinted_side);
+    JoinChoice choice = {join_terms(query->arena, join, hint == JOIN_NESTED_LOOP), .hinted = hint != JOIN_AUTO};
+    bool hint_names_build = hinted_side >= 0 && (hint == JOIN_BROADCAST || hint == JOIN_SHUFFLE_HASH);
+    choice.build_side = hint_names_build ? (uint32_t)hinted_side : choose_build_side(join, &choice.terms);
+    const Plan *build = plan_input(join, choice.build_side);
+    if (choice.terms.keys.count == 0) {
+        bool is_product = join->join_type == JOIN_INNER && (hint == JOIN_NESTED_LOOP || (!join->condition && !choice.hinted));
+        choice.shared = choice.terms.bounds.count ? RANGE_JOIN : is_product ? CARTESIAN_PRODUCT : BROADCAST_NESTED_LOOP_JOIN;
+        choice.partitioned = choice.shared;
+        choice.most_shared_bytes = INT64_MAX;
+        return choice;
+    }
+    bool merges = hint == JOIN_MERGE || (hint == JOIN_AUTO && settings->prefer_sort_merge);
+    choice.shared = choice.terms.bounds.count && hint != JOIN_BROADCAST ? RANGE_JOIN : BROADCAST_HASH_JOIN;
+    choice.partitioned = merges ? SORT_MERGE_JOIN : SHUFFLED_HASH_JOIN;
+    choice.bucket_bits = choose_bucket_bits(query, build);
+    choice.most_shared_bytes = most_shared_bytes(settings, hint);
+    double bytes = plan_estimated_bytes(build);
+    choice.is_partitioned = bytes > (double)choice.most_shared_bytes || choice.most_shared_bytes < 0 ||
+                            (hint != JOIN_BROADCAST && 2 * bytes + (double)join_table_cost(0, 1) * build->estimated_rows > (double)memory_limit());
+    if (!settings->adaptive_enabled) choice.most_shared_bytes = choice.is_partitioned ? -1 : INT64_MAX;
+    return choice;
+}
