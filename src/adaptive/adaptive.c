@@ -32,7 +32,8 @@ const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList out
 
 void adaptive_explain(Query *query, const Plan *plan, Buffer *out) {
     TextTree *tree = explain_step(query, step_create(query, plan), false);
-    if (query->settings->adaptive_enabled) tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
+    if (query->settings->adaptive_enabled)
+        tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
     text_tree_print(out, tree);
 }
 

@@ -1,5 +1,5 @@
-/* Runtime filters travel down the plan as far as dropping rows early cannot change the result: never below a limit, into
- * shared rows, past a random function, or into the padded side of an outer join. */
+/* Runtime filters travel down the plan as far as dropping rows early cannot change the result: never below a limit,
+ * into shared rows, past a random function, or into the padded side of an outer join. */
 #include "adaptive/driver.h"
 
 #include "plan/function.h"
@@ -16,12 +16,12 @@ static bool is_deterministic(void *context, const Expr *expr) {
     return expr_is_deterministic(expr);
 }
 
-static bool shows_partition(void *context, const Expr *expr) {
+static bool shows_partition(const Expr *expr) {
     return expr->kind == EXPR_CALL && strcmp(expr->function->name, "spark_partition_id") == 0;
 }
 
 static bool hides_partition(void *context, const Expr *expr) {
-    return !expr_any(expr, shows_partition, NULL);
+    return !expr_any(expr, shows_partition);
 }
 
 static ColumnId own_column(const Plan *input, ColumnId column) {
@@ -63,7 +63,8 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
     Arena *arena = driver->exec->arena;
     const Plan *plan = step->plan;
     bool streams = plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT;
-    Demand below = {.observes_partitions = (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
+    Demand below = {.observes_partitions =
+                        (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
     if (!plan_visit_exprs(plan, is_deterministic, NULL)) return below;
     list_each (filter, demand.filters) {
         ColumnId column = source_column(step, input, filter->column);

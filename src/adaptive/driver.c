@@ -39,7 +39,8 @@ static bool is_deterministic(void *context, const Expr *expr) {
 }
 
 static bool streams_from_repartition(const Plan *plan) {
-    while (plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT || (plan->kind == PLAN_SORT && plan->within_partitions))
+    while (plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT ||
+           (plan->kind == PLAN_SORT && plan->within_partitions))
         plan = plan_input(plan, 0);
     return plan->kind == PLAN_REPARTITION;
 }
@@ -47,10 +48,13 @@ static bool streams_from_repartition(const Plan *plan) {
 static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
     Step *input = step_input(driver->query, step, index);
     bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
-    if (!is_numbered && !plan_visit_exprs(step->plan, is_deterministic, NULL)) sink = numbering_create(driver->exec, sink);
+    if (!is_numbered && !plan_visit_exprs(step->plan, is_deterministic, NULL))
+        sink = numbering_create(driver->exec, sink);
     sink = driver_meter(driver, input, step, sink);
-    if (ends_stage) driver_run_stage(driver, input, demand, sink);
-    else driver_run(driver, input, demand, sink);
+    if (ends_stage)
+        driver_run_stage(driver, input, demand, sink);
+    else
+        driver_run(driver, input, demand, sink);
     driver_enter(driver, step);
 }
 
@@ -95,7 +99,8 @@ static void run_shared(Driver *driver, Step *step, Sink *sink) {
     list_each (shared, driver->shared)
         if (shared->id == step->plan->shared_id) rows = shared->rows;
     if (rows) {
-        metrics_note(driver->exec, &step->metrics, "Reused the %lu rows computed for another part of the query.", rows->row_count);
+        metrics_note(driver->exec, &step->metrics, "Reused the %lu rows computed for another part of the query.",
+                     rows->row_count);
     } else {
         rows = row_set_create(driver->exec, step->plan->output, &step->metrics);
         run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
@@ -111,7 +116,8 @@ static const Expr *partition_id(Query *query, const Plan *plan) {
     int64_t count = plan->partition_count ? plan->partition_count : query->settings->shuffle_partitions;
     const Expr *number = plan->keys.count ? func_call(query, "hash", plan->keys)
                                           : func_call(query, "monotonically_increasing_id", (ExprList){0});
-    const Expr *modulus = expr_integer(arena, type_of(TYPE_INT), count == SETTING_UNSET ? SPARK_SHUFFLE_PARTITIONS : count);
+    const Expr *modulus =
+        expr_integer(arena, type_of(TYPE_INT), count == SETTING_UNSET ? SPARK_SHUFFLE_PARTITIONS : count);
     return func_cast(query, func_call(query, "pmod", EXPRS(arena, number, modulus)), type_of(TYPE_INT), MODE_ANSI);
 }
 
@@ -147,7 +153,8 @@ static void run_sort(Driver *driver, Step *step, Demand demand, Sink *sink) {
         run_repartition(driver, input, plan->order, driver_meter(driver, input, step, sink));
         return;
     }
-    run_breaker(driver, step, demand, sort_create(driver->exec, plan->output, plan->order, step->sort_limit, &step->metrics), sink);
+    run_breaker(driver, step, demand,
+                sort_create(driver->exec, plan->output, plan->order, step->sort_limit, &step->metrics), sink);
 }
 
 static void run_stage_rows(Driver *driver, const Stage *stage, Sink *sink) {
@@ -170,7 +177,8 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_PROJECT:
     case PLAN_EXPAND:
     case PLAN_GENERATE:
-        run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink), false);
+        run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink),
+                  false);
         break;
     case PLAN_JOIN: driver_run_join(driver, step, demand, sink); break;
     case PLAN_AGGREGATE: run_aggregate(driver, step, demand, sink); break;
@@ -180,11 +188,14 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
         if (plan->limit != 0) run_breaker(driver, step, demand, limit_create(exec, plan, &step->metrics), sink);
         break;
     case PLAN_UNION:
-        for (uint32_t i = 0; i < plan->inputs.count; i++) run_input(driver, step, i, demand_for_input(driver, step, demand, i), sink, false);
+        for (uint32_t i = 0; i < plan->inputs.count; i++)
+            run_input(driver, step, i, demand_for_input(driver, step, demand, i), sink, false);
         break;
     case PLAN_REPARTITION:
-        if (demand.observes_partitions) run_repartition(driver, step, (SortKeyList){0}, sink);
-        else run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
+        if (demand.observes_partitions)
+            run_repartition(driver, step, (SortKeyList){0}, sink);
+        else
+            run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
         break;
     case PLAN_SHARED: run_shared(driver, step, sink); break;
     default: ASSERT(!"the optimizer removes this node");

@@ -32,8 +32,8 @@ static JoinOperator operator_of(const JoinChoice *choice) {
 }
 
 static void print_join(Buffer *out, const Step *step) {
-    static const char *const names[] = {"BroadcastHashJoin", "ShuffledHashJoin", "SortMergeJoin",
-                                        "RangeJoin", "BroadcastNestedLoopJoin", "CartesianProduct"};
+    static const char *const names[] = {"BroadcastHashJoin", "ShuffledHashJoin",        "SortMergeJoin",
+                                        "RangeJoin",         "BroadcastNestedLoopJoin", "CartesianProduct"};
     const JoinChoice *choice = &step->join;
     JoinOperator kind = operator_of(choice);
     const char *type = join_type_name(step->plan->join_type), *build = choice->build_side ? "BuildRight" : "BuildLeft";
@@ -50,7 +50,8 @@ static void print_join(Buffer *out, const Step *step) {
     list_extend(out->arena, &rest, choice->terms.gates[0]);
     list_extend(out->arena, &rest, choice->terms.gates[1]);
     list_extend(out->arena, &rest, choice->terms.rest);
-    if (rest.count) print_list(out, kind == CARTESIAN_PRODUCT ? " " : ", ", EXPRS(out->arena, expr_and(out->arena, rest)), "");
+    if (rest.count)
+        print_list(out, kind == CARTESIAN_PRODUCT ? " " : ", ", EXPRS(out->arena, expr_and(out->arena, rest)), "");
     if (kind == BROADCAST_HASH_JOIN) buffer_puts(out, ", false");
 }
 
@@ -74,14 +75,17 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
     if (choice->presorted || kind == CARTESIAN_PRODUCT) return input;
     if (kind != SORT_MERGE_JOIN && kind != SHUFFLED_HASH_JOIN) {
         if (side != choice->build_side) return input;
-        if (keys.count) print_list(&out, "BroadcastExchange HashedRelationBroadcastMode(List(", keys, "),false)");
-        else buffer_puts(&out, "BroadcastExchange IdentityBroadcastMode");
+        if (keys.count)
+            print_list(&out, "BroadcastExchange HashedRelationBroadcastMode(List(", keys, "),false)");
+        else
+            buffer_puts(&out, "BroadcastExchange IdentityBroadcastMode");
         return explain_line(arena, buffer_text(&out), input);
     }
     print_list(&out, "Exchange hashpartitioning(", keys, "");
     buffer_printf(&out, ", %u), ENSURE_REQUIREMENTS", 1U << choice->bucket_bits);
     TextTree *tree = explain_line(arena, buffer_text(&out), input);
-    static const char *const reads[] = {NULL, "AQEShuffleRead coalesced", "AQEShuffleRead skewed", "AQEShuffleRead coalesced and skewed"};
+    static const char *const reads[] = {NULL, "AQEShuffleRead coalesced", "AQEShuffleRead skewed",
+                                        "AQEShuffleRead coalesced and skewed"};
     const char *read = reads[choice->outcome.coalesced + 2 * choice->outcome.skewed];
     if (read) tree = explain_line(arena, read, tree);
     return kind == SORT_MERGE_JOIN ? sort_line(arena, keys, tree) : tree;
@@ -89,8 +93,10 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
 
 static void print_repartition(Buffer *out, const Step *step, bool measured) {
     const Plan *plan = step->plan;
-    if (plan->keys.count) print_list(out, "Exchange hashpartitioning(", plan->keys, plan->partition_count ? ", " : "");
-    else buffer_puts(out, "Exchange RoundRobinPartitioning(");
+    if (plan->keys.count)
+        print_list(out, "Exchange hashpartitioning(", plan->keys, plan->partition_count ? ", " : "");
+    else
+        buffer_puts(out, "Exchange RoundRobinPartitioning(");
     if (plan->partition_count) buffer_printf(out, "%ld", plan->partition_count);
     buffer_printf(out, "), %s", plan->partition_count ? "REPARTITION_BY_NUM" : "REPARTITION_BY_COL");
     if (measured && !step->exchanges) buffer_puts(out, ", skipped as nothing observes it");
@@ -98,8 +104,10 @@ static void print_repartition(Buffer *out, const Step *step, bool measured) {
 
 static void print_sort(Buffer *out, const Step *step) {
     bool is_top = step->sort_limit != NO_LIMIT;
-    if (is_top) buffer_printf(out, "TakeOrderedAndProject(limit=%ld, orderBy=[", step->sort_limit);
-    else buffer_puts(out, "Sort [");
+    if (is_top)
+        buffer_printf(out, "TakeOrderedAndProject(limit=%ld, orderBy=[", step->sort_limit);
+    else
+        buffer_puts(out, "Sort [");
     sort_keys_print(out, step->plan->order);
     buffer_puts(out, is_top ? "])" : step->plan->within_partitions ? "], false, 0" : "], true, 0");
 }
@@ -134,7 +142,8 @@ static void print_figures(Buffer *out, const Step *step) {
         buffer_puts(out, "  {not run}");
         return;
     }
-    buffer_printf(out, "  {rows=%lu, estimated=%.0f, time=%.1f ms", (uint64_t)step->row_count, step->plan->estimated_rows, (double)metrics->nanos / 1e6);
+    buffer_printf(out, "  {rows=%lu, estimated=%.0f, time=%.1f ms", (uint64_t)step->row_count,
+                  step->plan->estimated_rows, (double)metrics->nanos / 1e6);
     if (metrics->memory_bytes) buffer_printf(out, ", memory=%s", bytes_text(out->arena, metrics->memory_bytes));
     if (metrics->spilled_bytes) buffer_printf(out, ", spilled=%s", bytes_text(out->arena, metrics->spilled_bytes));
     buffer_putc(out, '}');
@@ -171,9 +180,11 @@ static TextTree *explain(const Explaining *work, Step *step) {
     if (work->measured) print_figures(&out, step);
     TextTree *tree = explain_line(arena, buffer_text(&out), NULL);
     list_each (note, step->metrics.notes) list_push(arena, &tree->notes, *note);
-    list_each (subquery, step->subqueries) list_push(arena, &tree->children, explain_line(arena, "Subquery", explain(work, *subquery)));
+    list_each (subquery, step->subqueries)
+        list_push(arena, &tree->children, explain_line(arena, "Subquery", explain(work, *subquery)));
     plan_transform_exprs(arena, plan, add_subquery, &(SubqueryFinder){work, tree});
-    if (plan->kind == PLAN_STAGE && plan->stage->step) list_push(arena, &tree->children, explain(work, plan->stage->step));
+    if (plan->kind == PLAN_STAGE && plan->stage->step)
+        list_push(arena, &tree->children, explain(work, plan->stage->step));
     bool reuses = plan->kind == PLAN_SHARED && work->measured && !step->inputs[0];
     for (uint32_t i = 0; !reuses && i < plan->inputs.count; i++) {
         TextTree *input = explain(work, step_input(work->query, step, i));

@@ -12,7 +12,7 @@ enum {
     BAD_ESTIMATE_FACTOR = 8,
     LEAST_ROWS_TO_REPLAN = 10000, /* A smaller mistake costs less than planning again. */
     CHEAP_FILTER_ROWS = 1 << 20,
-    FILTER_SHARE = 16,           /* Of the memory limit. */
+    FILTER_SHARE = 16, /* Of the memory limit. */
     LEAST_FAN_OUT_TO_CLUSTER = 8,
     LEAST_GROUPS_TO_CLUSTER = 1 << 16, /* Fewer stay in the cache anyway. */
 };
@@ -35,7 +35,8 @@ static const char *side_name(uint32_t side) {
 }
 
 static const char *size_text(const JoinRun *run, const JoinInput *input) {
-    return arena_printf(run->exec->arena, "%lu rows, %s", join_input_rows(input), bytes_text(run->exec->arena, join_input_bytes(input)));
+    return arena_printf(run->exec->arena, "%lu rows, %s", join_input_rows(input),
+                        bytes_text(run->exec->arena, join_input_bytes(input)));
 }
 
 static void run_side(const JoinRun *run, uint32_t side, Sink *sink) {
@@ -45,7 +46,8 @@ static void run_side(const JoinRun *run, uint32_t side, Sink *sink) {
 }
 
 static JoinInput *take_side(const JoinRun *run, uint32_t side, int64_t most_kept_bytes) {
-    JoinInput *input = join_input_create(run->join, side, most_kept_bytes, run->choice->bucket_bits, &run->step->metrics);
+    JoinInput *input =
+        join_input_create(run->join, side, most_kept_bytes, run->choice->bucket_bits, &run->step->metrics);
     const Plan *plan = plan_input(run->step->plan, side);
     if (plan->kind == PLAN_STAGE && plan->stage->private) {
         Step *stage = step_input(run->driver->query, run->step, side);
@@ -61,10 +63,12 @@ static JoinInput *take_side(const JoinRun *run, uint32_t side, int64_t most_kept
 
 static bool estimate_was_bad(const JoinRun *run, const JoinInput *first) {
     const Plan *own = plan_input(run->step->plan, first->side), *other = plan_input(run->step->plan, !first->side);
-    if (!run->exec->settings->adaptive_enabled || run->choice->hinted || !first->kept || own->kind == PLAN_STAGE) return false;
+    if (!run->exec->settings->adaptive_enabled || run->choice->hinted || !first->kept || own->kind == PLAN_STAGE)
+        return false;
     double rows = (double)first->kept->row_count;
     if (rows < LEAST_ROWS_TO_REPLAN || rows < 2 * own->estimated_rows) return false;
-    return rows > 2 * other->estimated_rows || (rows > BAD_ESTIMATE_FACTOR * own->estimated_rows && other->inputs.count);
+    return rows > 2 * other->estimated_rows ||
+           (rows > BAD_ESTIMATE_FACTOR * own->estimated_rows && other->inputs.count);
 }
 
 /* The finished side becomes a leaf of exact size, and the joins that remain are ordered again around it. */
@@ -74,24 +78,27 @@ static void replan(const JoinRun *run, const JoinInput *first) {
     Plan *stage = plan_new(query->arena, PLAN_STAGE, NULL), *join = plan_clone(query->arena, run->step->plan);
     stage->output = own->output;
     stage->estimated_rows = (double)first->kept->row_count;
-    stage->stage = arena_copy(query->arena, &(Stage){first->kept, step_input(query, run->step, first->side), true}, sizeof(Stage));
+    stage->stage =
+        arena_copy(query->arena, &(Stage){first->kept, step_input(query, run->step, first->side), true}, sizeof(Stage));
     join->inputs.items[first->side] = stage;
     Step *replacement = run->step->replacement = step_create(query, optimize_again(query, join));
-    metrics_note(run->exec, &replacement->metrics, "Planned the remaining joins again: a side estimated at %.0f rows had %s.",
-                 own->estimated_rows, size_text(run, first));
+    metrics_note(run->exec, &replacement->metrics,
+                 "Planned the remaining joins again: a side estimated at %.0f rows had %s.", own->estimated_rows,
+                 size_text(run, first));
     driver_run(run->driver, replacement, run->demand, run->sink);
 }
 
 static bool wants_filters(const JoinRun *run, uint32_t other_side) {
-    return run->exec->settings->runtime_filters && !run->join->sides[other_side].emits_unmatched && run->join->terms.keys.count &&
-           plan_input(run->step->plan, other_side)->kind != PLAN_STAGE;
+    return run->exec->settings->runtime_filters && !run->join->sides[other_side].emits_unmatched &&
+           run->join->terms.keys.count && plan_input(run->step->plan, other_side)->kind != PLAN_STAGE;
 }
 
 /* Making a large filter costs about a tenth of making the table, so it needs some hope of dropping rows. */
 static bool filter_pays(const JoinRun *run, uint32_t side, uint64_t key_count) {
     double other_rows = plan_input(run->step->plan, !side)->estimated_rows;
     double shrunk = (double)key_count / MAX(plan_input(run->step->plan, side)->estimated_rows, 1);
-    return key_count <= CHEAP_FILTER_ROWS || run->step->plan->estimated_rows * shrunk < other_rows / 2 || run->step->plan->join_type != JOIN_INNER;
+    return key_count <= CHEAP_FILTER_ROWS || run->step->plan->estimated_rows * shrunk < other_rows / 2 ||
+           run->step->plan->join_type != JOIN_INNER;
 }
 
 /* Sends the keys of a finished side's prepared rows to the other side. */
@@ -102,10 +109,14 @@ static void send_filters(JoinRun *run, uint32_t side, Arena *arena, const Batch 
         const Vector *keys = rows->columns[join->sides[side].keys.items[i]];
         ColumnId column = demand_column(key->sides[!side]);
         if (!column || type_is_nested(keys->type) || (key->null_safe && keys->nulls)) continue;
-        const KeyFilter *filter = ready ? ready : key_filter_create((Crew){run->exec}, arena, keys, memory_limit() / FILTER_SHARE);
+        const KeyFilter *filter =
+            ready ? ready : key_filter_create((Crew){run->exec}, arena, keys, memory_limit() / FILTER_SHARE);
         list_push(run->exec->arena, &run->demands[!side].filters, (ColumnFilter){column, filter});
         NOTE(run, "Sent %s of %lu keys to the %s side as a runtime filter.",
-             filter->exact ? "a bitmap" : filter->bits ? "a Bloom filter" : "the range", filter->key_count, side_name(!side));
+             filter->exact  ? "a bitmap"
+             : filter->bits ? "a Bloom filter"
+                            : "the range",
+             filter->key_count, side_name(!side));
     }
 }
 
@@ -122,7 +133,8 @@ static void send_exchange_filters(JoinRun *run, Arena *arena, const JoinInput *i
     uint64_t row_count = join_input_rows(input);
     if (!wants_filters(run, !input->side) || !filter_pays(run, input->side, row_count)) return;
     if (join_input_bytes(input) > memory_limit() / FILTER_SHARE || row_count > TABLE_MAX_ROWS) return;
-    LoadedRows keys = rows_load((Crew){run->exec}, arena, &run->join->sides[input->side], join_input_store(input), join_input_pages(input), true);
+    LoadedRows keys = rows_load((Crew){run->exec}, arena, &run->join->sides[input->side], join_input_store(input),
+                                join_input_pages(input), true);
     send_filters(run, input->side, arena, keys.batch, NULL);
 }
 
@@ -132,11 +144,13 @@ static int cluster_column(const JoinRun *run, const JoinTable *table) {
     if (!offer || run->step->plan->join_type != JOIN_INNER || !run->exec->settings->adaptive_enabled) return -1;
     double pairs = table->fan_out * plan_input(run->step->plan, !run->join->build_side)->estimated_rows;
     bool keys_span_sides = false;
-    list_each (key, run->demand.cluster_columns) keys_span_sides |= columns_find(join_build(run->join)->input, key->id) >= 0;
+    list_each (key, run->demand.cluster_columns)
+        keys_span_sides |= columns_find(join_build(run->join)->input, key->id) >= 0;
     /* The groups of one value must fit in memory, and they are at most the build side's rows. */
     bool groups_fit = table->indexed_count * (uint64_t)run->exec->worker_count * 64 < memory_available();
     if (table->fan_out < LEAST_FAN_OUT_TO_CLUSTER || !keys_span_sides || !groups_fit ||
-        MIN(pairs, offer->aggregate->plan->estimated_rows) < LEAST_GROUPS_TO_CLUSTER) return -1;
+        MIN(pairs, offer->aggregate->plan->estimated_rows) < LEAST_GROUPS_TO_CLUSTER)
+        return -1;
     list_each (key, run->demand.cluster_columns) {
         int place = columns_find(join_probe(run->join)->input, key->id);
         if (place >= 0) return place;
@@ -154,8 +168,11 @@ static void probe_clustered(const JoinRun *run, const JoinTable *table, uint32_t
     }
     ClusterOffer *offer = run->demand.offer;
     offer->accepted = true;
-    offer->target = aggregate_clustered_create(run->exec, offer->aggregate->plan, &offer->aggregate->metrics, offer->after_aggregate);
-    NOTE(run, "Ordered the %s side by %s, so that the aggregate finishes each value's groups early: a key has %.0f rows on average.",
+    offer->target = aggregate_clustered_create(run->exec, offer->aggregate->plan, &offer->aggregate->metrics,
+                                               offer->after_aggregate);
+    NOTE(run,
+         "Ordered the %s side by %s, so that the aggregate finishes each value's groups early: a key has %.0f rows on "
+         "average.",
          side_name(side), join_probe(run->join)->input.items[column].name, table->fan_out);
     clustering_run(clustering, table, offer->target);
 }
@@ -166,13 +183,19 @@ static JoinTable *make_table(JoinRun *run, JoinInput *input) {
     run->choice->build_side = input->side;
     join_choose_build(run->join, input->side);
     const char *size = size_text(run, input);
-    LoadedRows rows = rows_load(all, run->exec->arena, join_build(run->join), join_input_store(input), join_input_pages(input), false);
+    LoadedRows rows = rows_load(all, run->exec->arena, join_build(run->join), join_input_store(input),
+                                join_input_pages(input), false);
     join_input_destroy(input);
     JoinTable *table = join_table_create(all, run->join, rows, BY_HASHING);
     run->step->metrics.memory_bytes += arena_size(table->rows.arena);
-    if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count) run->choice->shared = BROADCAST_HASH_JOIN;
+    if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count)
+        run->choice->shared = BROADCAST_HASH_JOIN;
     NOTE(run, "Built one shared %s on the %s side: %s.",
-         table->band ? "sorted table" : table->dense ? "array" : table->hash ? "hash table" : "table", side_name(input->side), size);
+         table->band    ? "sorted table"
+         : table->dense ? "array"
+         : table->hash  ? "hash table"
+                        : "table",
+         side_name(input->side), size);
     return table;
 }
 
@@ -188,8 +211,10 @@ static void join_shared(JoinRun *run, JoinInput *build, JoinInput *exchanged) {
     } else {
         send_table_filters(run, table);
         int column = cluster_column(run, table);
-        if (column >= 0) probe_clustered(run, table, (uint32_t)column, probe);
-        else run_side(run, !build->side, &probe->sink);
+        if (column >= 0)
+            probe_clustered(run, table, (uint32_t)column, probe);
+        else
+            run_side(run, !build->side, &probe->sink);
     }
     probe_finish(probe);
     join_table_destroy(table);
@@ -197,7 +222,8 @@ static void join_shared(JoinRun *run, JoinInput *build, JoinInput *exchanged) {
 
 static void note_switch(const JoinRun *run, const JoinInput *input) {
     bool by_threshold = run->choice->most_shared_bytes != INT64_MAX;
-    const char *limit = bytes_text(run->exec->arena, by_threshold ? (uint64_t)MAX(run->choice->most_shared_bytes, 0) : memory_limit());
+    const char *limit =
+        bytes_text(run->exec->arena, by_threshold ? (uint64_t)MAX(run->choice->most_shared_bytes, 0) : memory_limit());
     NOTE(run, "Switched to a %s join: the %s side has %s, %s the %s of %s.", input->kept ? "broadcast" : "partitioned",
          side_name(input->side), size_text(run, input), input->kept ? "within" : "too much for",
          by_threshold ? "broadcast threshold" : "memory limit", limit);
@@ -209,7 +235,8 @@ static void join_partitioned(JoinRun *run, JoinInput *first) {
     Arena *filters = arena_create(run->exec->arena);
     send_exchange_filters(run, filters, first);
     /* The second side may yet be small. It is given little room, as the first was expected to be the smaller. */
-    int64_t most_kept = MIN(run->choice->most_shared_bytes, (int64_t)MIN(join_input_bytes(first), memory_limit() / FILTER_SHARE));
+    int64_t most_kept =
+        MIN(run->choice->most_shared_bytes, (int64_t)MIN(join_input_bytes(first), memory_limit() / FILTER_SHARE));
     JoinInput *second = take_side(run, !first->side, most_kept);
     arena_destroy(filters);
     if (second->kept) {
@@ -217,21 +244,30 @@ static void join_partitioned(JoinRun *run, JoinInput *first) {
         join_shared(run, second, first);
         return;
     }
-    bool swaps = !run->choice->hinted && run->exec->settings->adaptive_enabled && 2 * join_input_bytes(second) < join_input_bytes(first);
-    if (swaps) NOTE(run, "Swapped the build side: the %s has %s, and the %s %s.", side_name(second->side), size_text(run, second), side_name(first->side), size_text(run, first));
+    bool swaps = !run->choice->hinted && run->exec->settings->adaptive_enabled &&
+                 2 * join_input_bytes(second) < join_input_bytes(first);
+    if (swaps)
+        NOTE(run, "Swapped the build side: the %s has %s, and the %s %s.", side_name(second->side),
+             size_text(run, second), side_name(first->side), size_text(run, first));
     run->choice->build_side = swaps ? second->side : first->side;
     join_choose_build(run->join, run->choice->build_side);
     Exchange *sides[2];
     sides[first->side] = first->exchange;
     sides[second->side] = second->exchange;
-    run->choice->outcome = join_shuffled(run->join, sides, run->choice->partitioned == SORT_MERGE_JOIN ? BY_MERGING : BY_HASHING);
+    run->choice->outcome =
+        join_shuffled(run->join, sides, run->choice->partitioned == SORT_MERGE_JOIN ? BY_MERGING : BY_HASHING);
     join_input_destroy(first);
     join_input_destroy(second);
 }
 
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink) {
     if (driver_run_presorted(driver, step, demand, sink)) return;
-    JoinRun run = {driver, driver->exec, step, &step->join, demand, sink,
+    JoinRun run = {driver,
+                   driver->exec,
+                   step,
+                   &step->join,
+                   demand,
+                   sink,
                    join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink),
                    {demand_for_input(driver, step, demand, 0), demand_for_input(driver, step, demand, 1)}};
     JoinInput *first = take_side(&run, step->join.build_side, step->join.most_shared_bytes);

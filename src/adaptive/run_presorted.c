@@ -6,7 +6,7 @@
 #include "exec/streaming.h"
 
 enum {
-    LEAST_ROWS = 1 << 18, /* A smaller side's table stays in the cache. */
+    LEAST_ROWS = 1 << 18,    /* A smaller side's table stays in the cache. */
     LEAST_KEPT_PERCENT = 40, /* A side that is filtered harder saves more as a runtime filter on the other. */
 };
 
@@ -26,14 +26,17 @@ static bool is_deterministic(void *context, const Expr *expr) {
 static ColumnId scan_column(const Plan *plan, ColumnId column) {
     for (; column && plan_visit_exprs(plan, is_deterministic, NULL); plan = plan_input(plan, 0)) {
         if (plan->kind == PLAN_SCAN) return column;
-        if (plan->kind == PLAN_PROJECT) column = demand_column(plan->exprs.items[columns_find(plan->output, column)]);
-        else if (plan->kind != PLAN_FILTER) return 0;
+        if (plan->kind == PLAN_PROJECT)
+            column = demand_column(plan->exprs.items[columns_find(plan->output, column)]);
+        else if (plan->kind != PLAN_FILTER)
+            return 0;
     }
     return 0;
 }
 
 static Chain follow_chain(Driver *driver, Step *join, uint32_t side, Demand demand) {
-    Chain chain = {driver, join, side, step_input(driver->query, join, side), demand_for_input(driver, join, demand, side)};
+    Chain chain = {driver, join, side, step_input(driver->query, join, side),
+                   demand_for_input(driver, join, demand, side)};
     for (; chain.scan->plan->kind != PLAN_SCAN; chain.scan = step_input(driver->query, chain.scan, 0))
         chain.demand = demand_for_input(driver, chain.scan, chain.demand, 0);
     return chain;
@@ -62,7 +65,9 @@ static bool merging_pays(Driver *driver, const Step *step, const Chain chains[2]
         double table_rows = table_row_count(driver->query, chains[side].scan->plan->table);
         bool can_filter_other = !join_keeps_unmatched(step->plan->join_type, !side);
         if (rows < LEAST_ROWS) return false;
-        if (can_filter_other && side == step->join.build_side && (rows * 100 < table_rows * LEAST_KEPT_PERCENT || chains[side].demand.filters.count)) return false;
+        if (can_filter_other && side == step->join.build_side &&
+            (rows * 100 < table_rows * LEAST_KEPT_PERCENT || chains[side].demand.filters.count))
+            return false;
     }
     return true;
 }
@@ -73,13 +78,15 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
     Chain chains[2];
     OrderedScan scans[2];
     for (uint32_t side = 0; side < 2; side++) {
-        scans[side] = (OrderedScan){NULL, scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side])), connect_chain, &chains[side]};
+        scans[side] = (OrderedScan){NULL, scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side])),
+                                    connect_chain, &chains[side]};
         if (!scans[side].key) return false;
         chains[side] = follow_chain(driver, step, side, demand);
     }
     if (!merging_pays(driver, step, chains)) return false;
     for (uint32_t side = 0; side < 2; side++)
-        scans[side].scan = scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
+        scans[side].scan =
+            scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
     bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held]);
     if (possible) {
         Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);

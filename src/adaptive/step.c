@@ -6,7 +6,8 @@ enum {
     SPARK_BROADCAST_BYTES = 10 << 20,
     GUESSED_STRING_BYTES = 16,
     LEAST_BUCKET_BITS = 6,
-    MOST_CHOSEN_BUCKET_BITS = 10, /* More buckets make each page small. Tables that then outgrow the cache still work. */
+    MOST_CHOSEN_BUCKET_BITS =
+        10, /* More buckets make each page small. Tables that then outgrow the cache still work. */
     BUCKET_BYTES = 512 * 1024,
     BUCKETS_SHARE = 64, /* A bucket of the build side should take no more than this share of the memory limit. */
 };
@@ -36,7 +37,8 @@ double plan_estimated_bytes(const Plan *plan) {
     if (plan->kind == PLAN_STAGE) return (double)plan->stage->rows->bytes;
     double row_bytes = 1;
     list_each (column, plan->output)
-        row_bytes += type_width(column->type) + (type_storage(column->type) >= STORAGE_STRING ? GUESSED_STRING_BYTES : 0);
+        row_bytes +=
+            type_width(column->type) + (type_storage(column->type) >= STORAGE_STRING ? GUESSED_STRING_BYTES : 0);
     return row_bytes * plan->estimated_rows;
 }
 
@@ -89,8 +91,11 @@ JoinChoice join_choose(Query *query, const Plan *join) {
     choice.build_side = hint_names_build ? (uint32_t)hinted_side : choose_build_side(join, &choice.terms);
     const Plan *build = plan_input(join, choice.build_side);
     if (choice.terms.keys.count == 0) {
-        bool is_product = join->join_type == JOIN_INNER && (hint == JOIN_NESTED_LOOP || (!join->condition && !choice.hinted));
-        choice.shared = choice.terms.bounds.count ? RANGE_JOIN : is_product ? CARTESIAN_PRODUCT : BROADCAST_NESTED_LOOP_JOIN;
+        bool is_product =
+            join->join_type == JOIN_INNER && (hint == JOIN_NESTED_LOOP || (!join->condition && !choice.hinted));
+        choice.shared = choice.terms.bounds.count ? RANGE_JOIN
+                        : is_product              ? CARTESIAN_PRODUCT
+                                                  : BROADCAST_NESTED_LOOP_JOIN;
         choice.partitioned = choice.shared;
         choice.most_shared_bytes = INT64_MAX;
         return choice;
@@ -101,8 +106,10 @@ JoinChoice join_choose(Query *query, const Plan *join) {
     choice.bucket_bits = choose_bucket_bits(query, build);
     choice.most_shared_bytes = most_shared_bytes(settings, hint);
     double bytes = plan_estimated_bytes(build);
-    choice.is_partitioned = bytes > (double)choice.most_shared_bytes || choice.most_shared_bytes < 0 ||
-                            (hint != JOIN_BROADCAST && 2 * bytes + (double)join_table_cost(0, 1) * build->estimated_rows > (double)memory_limit());
+    choice.is_partitioned =
+        bytes > (double)choice.most_shared_bytes || choice.most_shared_bytes < 0 ||
+        (hint != JOIN_BROADCAST &&
+         2 * bytes + (double)join_table_cost(0, 1) * build->estimated_rows > (double)memory_limit());
     if (!settings->adaptive_enabled) choice.most_shared_bytes = choice.is_partitioned ? -1 : INT64_MAX;
     return choice;
 }

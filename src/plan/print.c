@@ -147,6 +147,8 @@ const char *join_type_name(JoinType type) {
 static void print_tree_lines(Buffer *out, const TextTree *tree, Buffer *indent) {
     error_check_stack();
     buffer_printf(out, "%s\n", tree->line);
+    list_each (note, tree->notes)
+        buffer_printf(out, "%s%s* %s\n", buffer_text(indent), tree->children.count ? ":  " : "   ", *note);
     for (uint32_t i = 0; i < tree->children.count; i++) {
         bool last = i + 1 == tree->children.count;
         buffer_printf(out, "%s%s", buffer_text(indent), last ? "+- " : ":- ");

@@ -19,6 +19,7 @@ const char *join_type_name(JoinType type);
 typedef struct TextTree {
     const char *line;
     LIST(struct TextTree *) children;
+    NameList notes; /* Sentences printed under the line. */
 } TextTree;
 
 void text_tree_print(Buffer *out, const TextTree *tree);

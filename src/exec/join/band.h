@@ -1,7 +1,8 @@
 /* The range join: each key's build rows are sorted by the bounded expression, so a probe row's range shrinks to its
  * band by two searches.
  *     build seen 2 5 6 9, probe [opened 4, closed 9)  =>  rows [1, 3).
- * For overlapping intervals, rows are sorted by their start, and the greatest end so far bounds the search from below. */
+ * For overlapping intervals, rows are sorted by their start, and the greatest end so far bounds the search from below.
+ */
 #pragma once
 
 #include "exec/join/index.h"

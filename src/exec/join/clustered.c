@@ -26,8 +26,11 @@ Clustering *clustering_create(const Join *join, uint32_t column, double expected
     uint32_t bits = bit_length((uint64_t)MIN(expected_rows / ROWS_PER_BUCKET, 1e9));
     bits = MIN(MAX(bits, (uint32_t)LEAST_BUCKET_BITS), (uint32_t)EXCHANGE_MAX_BITS);
     Clustering *clustering = arena_new(exec->arena, Clustering);
-    *clustering = (Clustering){{clustering_push}, join, column,
-                               exchange_create(exec, columns_types(exec->arena, columns), columns.count, bits, join->metrics)};
+    *clustering =
+        (Clustering){{clustering_push},
+                     join,
+                     column,
+                     exchange_create(exec, columns_types(exec->arena, columns), columns.count, bits, join->metrics)};
     return clustering;
 }
 
@@ -37,7 +40,9 @@ bool clustering_finish(Clustering *clustering) {
     exchange_finish(clustering->exchange);
     for (const Bucket *bucket = exchange->buckets; bucket < exchange->buckets + exchange->bucket_count; bucket++) {
         bool fits = join_table_cost(bucket->bytes, bucket->row_count) < memory_limit() / BUCKETS_SHARE / workers;
-        if (!fits || bucket->row_count > MIN(exchange->row_count / (2 * (uint64_t)workers) + 1, (uint64_t)TABLE_MAX_ROWS)) return false;
+        if (!fits ||
+            bucket->row_count > MIN(exchange->row_count / (2 * (uint64_t)workers) + 1, (uint64_t)TABLE_MAX_ROWS))
+            return false;
     }
     return true;
 }
@@ -52,7 +57,8 @@ static bool join_values(const Run *run, Worker *worker, const Batch *rows, const
     const Vector *column = rows->columns[run->clustering->column];
     uint8_t *same_as_next = memset(arena_alloc(worker->scratch, rows->row_count), 1, rows->row_count);
     uint32_t last = rows->row_count - 1;
-    vector_match(worker->scratch, vector_slice(worker->scratch, column, 0, last), vector_slice(worker->scratch, column, 1, last), same_as_next);
+    vector_match(worker->scratch, vector_slice(worker->scratch, column, 0, last),
+                 vector_slice(worker->scratch, column, 1, last), same_as_next);
     uint64_t pair_count = 0;
     bool one_value = true;
     for (uint32_t first = 0, row = 0; row <= last; row++) {
@@ -82,16 +88,19 @@ static bool run_bucket(void *argument, Worker *worker, uint32_t bucket) {
     const Exchange *exchange = run->clustering->exchange;
     if (exchange->buckets[bucket].row_count == 0) return true;
     Crew alone = {join->exec, worker};
-    LoadedRows rows = rows_load(alone, worker->arena, join_probe(join), exchange->store, exchange->buckets[bucket].pages, false);
+    LoadedRows rows =
+        rows_load(alone, worker->arena, join_probe(join), exchange->store, exchange->buckets[bucket].pages, false);
     uint32_t count = rows.batch->row_count;
-    rows_reorder(alone, &rows, sort_rows(worker->scratch, &rows.batch->columns[run->clustering->column], NULL, 1, count), count);
+    rows_reorder(alone, &rows,
+                 sort_rows(worker->scratch, &rows.batch->columns[run->clustering->column], NULL, 1, count), count);
     bool wanted = join_values(run, worker, rows.batch, join_table_find(run->table, join, worker->scratch, rows.batch));
     arena_destroy(rows.arena);
     return wanted;
 }
 
 void clustering_run(const Clustering *clustering, const JoinTable *table, Sink *aggregate) {
-    exec_morsels(clustering->join->exec, clustering->exchange->bucket_count, run_bucket, &(Run){clustering, table, aggregate});
+    exec_morsels(clustering->join->exec, clustering->exchange->bucket_count, run_bucket,
+                 &(Run){clustering, table, aggregate});
     exchange_destroy(clustering->exchange);
 }
 

@@ -124,8 +124,10 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
     if (build->any_row_will_do || (unique && ascending)) return index;
 
     Work work = {build, index, .by_rank = arena_array(build->arena, uint32_t, build->group_count + 1)};
-    if (unique || ascending) crew_run_spans(build->crew, build->row_count, rank_span, &work);
-    else group_unordered(&work);
+    if (unique || ascending)
+        crew_run_spans(build->crew, build->row_count, rank_span, &work);
+    else
+        group_unordered(&work);
     if (unique) {
         index->rows = work.by_rank;
         return index;

@@ -26,7 +26,8 @@ static bool exchange_rows(const JoinInput *input, Worker *worker, const Batch *b
     }
     exchange_add(input->exchange, worker, prepared,
                  vector_hash(scratch, join_keys(side, scratch, prepared), side->keys.count, prepared->row_count));
-    /* Even if no more rows are wanted: stopping would leave this side's other rows out, and the other side's would pass as unmatched. */
+    /* Even if no more rows are wanted: stopping would leave this side's other rows out, and the other side's would pass
+     * as unmatched. */
     return true;
 }
 

@@ -13,7 +13,8 @@ static uint32_t place_of(SideDraft *draft, const Expr *expr) {
     Arena *arena = draft->arena;
     if (expr->kind == EXPR_COLUMN) return (uint32_t)columns_find(draft->side->input, expr->column);
     if (draft->gate && expr_can_raise(expr))
-        expr = expr_new(arena, EXPR_CASE, expr->type, true, EXPRS(arena, draft->gate, expr, expr_null(arena, expr->type)));
+        expr =
+            expr_new(arena, EXPR_CASE, expr->type, true, EXPRS(arena, draft->gate, expr, expr_null(arena, expr->type)));
     for (uint32_t i = 0; i < draft->computed.count; i++)
         if (expr_equal(draft->computed.items[i], expr)) return draft->side->input.count + i;
     list_push(arena, &draft->computed, expr);
@@ -43,7 +44,8 @@ static void set_up_side(Join *join, uint32_t index) {
     if (draft.gate) {
         const Type *boolean = type_of(TYPE_BOOLEAN);
         ExprList null_unless_open = EXPRS(arena, draft.gate, expr_boolean(arena, true), expr_null(arena, boolean));
-        list_push(arena, &side->required, place_of(&draft, expr_new(arena, EXPR_CASE, boolean, true, null_unless_open)));
+        list_push(arena, &side->required,
+                  place_of(&draft, expr_new(arena, EXPR_CASE, boolean, true, null_unless_open)));
     }
     if (draft.computed.count) side->computed = projection_create(join->exec, draft.computed, side->input);
 }
@@ -87,7 +89,8 @@ void join_choose_build(Join *join, uint32_t side) {
     Band band = join->band = join_band(&join->terms, side);
     ExprList rest = {0};
     list_each (conjunct, join->terms.rest) {
-        bool answered = (band.lower && band.lower->conjunct == *conjunct) || (band.upper && band.upper->conjunct == *conjunct);
+        bool answered =
+            (band.lower && band.lower->conjunct == *conjunct) || (band.upper && band.upper->conjunct == *conjunct);
         if (!answered) list_push(join->exec->arena, &rest, *conjunct);
     }
     join->residual_after_band = residual_create(join, rest);

@@ -50,9 +50,15 @@ typedef struct Join {
 Join *join_create(Exec *exec, const Plan *plan, JoinTerms terms, Metrics *metrics, Sink *next);
 void join_choose_build(Join *join, uint32_t side);
 
-static inline const JoinSide *join_build(const Join *join) { return &join->sides[join->build_side]; }
-static inline const JoinSide *join_probe(const Join *join) { return &join->sides[!join->build_side]; }
-static inline bool join_side_is_flagged(const JoinSide *side) { return side->emits_matched || side->emits_unmatched; }
+static inline const JoinSide *join_build(const Join *join) {
+    return &join->sides[join->build_side];
+}
+static inline const JoinSide *join_probe(const Join *join) {
+    return &join->sides[!join->build_side];
+}
+static inline bool join_side_is_flagged(const JoinSide *side) {
+    return side->emits_matched || side->emits_unmatched;
+}
 
 const Batch *join_prepare(const JoinSide *side, Worker *worker, const Batch *batch);
 /* Flags the prepared rows that cannot match; NULL if there are none. */

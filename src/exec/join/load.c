@@ -26,7 +26,8 @@ static void load_column(const Loading *loading, Worker *worker, Arena **heap, ui
         return;
     }
     source = vector_flat(worker->scratch, source);
-    void *values = memcpy((char *)column->values + first * column->width, source->values, (size_t)source->count * column->width);
+    void *values =
+        memcpy((char *)column->values + first * column->width, source->values, (size_t)source->count * column->width);
     if (points_elsewhere) strings_own(*heap, values, source->nulls, source->count);
     if (source->nulls && memchr(source->nulls, 1, source->count)) {
         memcpy(column->nulls + first, source->nulls, source->count);
@@ -80,8 +81,9 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
                        arena,
                        arena_zeros(arrays, Vector *, column_count),
                        arena_zeros(arrays, atomic_bool, column_count),
-                       arena_array(arrays, const Vector *, (size_t)pages.count * column_count)};
-    for (uint32_t i = 0; i < pages.count; i++) loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
+                       arena_array(arrays, const Vector *, (size_t)pages.count *column_count)};
+    for (uint32_t i = 0; i < pages.count; i++)
+        loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
     Batch *batch = batch_new(arena, column_count, loading.first_rows[pages.count]);
     for (uint32_t i = 0; i < column_count; i++) {
         if (only_keys && !is_key(side, i)) continue;
@@ -104,7 +106,8 @@ static void reorder_span(void *argument, Worker *worker, uint32_t first, uint32_
     for (uint32_t i = 0; i < work->from->column_count; i++) {
         const Vector *from = work->from->columns[i], *to = work->to->columns[i];
         if (type_is_nested(from->type)) continue;
-        values_gather((char *)to->values + (size_t)first * to->width, from->values, to->width, work->order + first, count);
+        values_gather((char *)to->values + (size_t)first * to->width, from->values, to->width, work->order + first,
+                      count);
         if (from->nulls) values_gather(to->nulls + first, from->nulls, 1, work->order + first, count);
     }
 }

@@ -54,7 +54,8 @@ MergeIndex *merge_index_build(IndexBuild *build, bool ascending) {
 
 static size_t first_at_least(const MergeIndex *index, int64_t word) {
     const int64_t *low = index->words;
-    for (size_t size = index->group_count + 1; size > 1; size -= size / 2) low += low[size / 2 - 1] < word ? size / 2 : 0;
+    for (size_t size = index->group_count + 1; size > 1; size -= size / 2)
+        low += low[size / 2 - 1] < word ? size / 2 : 0;
     return (size_t)(low - index->words);
 }
 

@@ -3,7 +3,7 @@
 #include "base/cpu.h"
 
 enum {
-    FILL_STEP = 16,       /* Pairs are written this many at a time, past the range's end. */
+    FILL_STEP = 16,         /* Pairs are written this many at a time, past the range's end. */
     LONG_RANGE_ROWS = 1024, /* A range this long goes out as it lies, against a constant probe row. */
 };
 
@@ -30,8 +30,10 @@ static void pick_columns(Arena *scratch, const Picks *picks, uint32_t side, Sele
     Batch *picked = batch_new(scratch, sources.count, selection.batch->row_count);
     for (uint32_t i = 0; i < sources.count; i++) {
         const Vector *column = selection.batch->columns[sources.items[i]];
-        if (selection.repeats) column = vector_constant(scratch, column, selection.first, out->row_count);
-        else if (!selection.rows) column = vector_slice(scratch, column, selection.first, out->row_count);
+        if (selection.repeats)
+            column = vector_constant(scratch, column, selection.first, out->row_count);
+        else if (!selection.rows)
+            column = vector_slice(scratch, column, selection.first, out->row_count);
         picked->columns[i] = column;
     }
     if (selection.rows) picked = batch_select(scratch, picked, selection.rows, out->row_count);
@@ -58,7 +60,8 @@ static const uint32_t *rows_of(Arena *scratch, Selection selection, uint32_t cou
 static void keep_only(Arena *scratch, Selection *selection, const uint32_t *kept, uint32_t count) {
     if (selection->repeats) return;
     uint32_t *rows = arena_array(scratch, uint32_t, count);
-    for (uint32_t i = 0; i < count; i++) rows[i] = selection->rows ? selection->rows[kept[i]] : selection->first + kept[i];
+    for (uint32_t i = 0; i < count; i++)
+        rows[i] = selection->rows ? selection->rows[kept[i]] : selection->first + kept[i];
     selection->rows = rows;
 }
 
@@ -69,8 +72,9 @@ static uint32_t judge_pairs(const Matching *work, Selection *probe, Selection *b
     if (!work->table->mixed_groups && !residual->condition) return count;
     uint32_t *kept = arena_array(scratch, uint32_t, count);
     if (work->table->mixed_groups) {
-        count = rows_where(join_table_compare(work->table, work->join, scratch, work->probe, rows_of(scratch, *probe, count),
-                                              rows_of(scratch, *build, count), count), count, kept);
+        count = rows_where(join_table_compare(work->table, work->join, scratch, work->probe,
+                                              rows_of(scratch, *probe, count), rows_of(scratch, *build, count), count),
+                           count, kept);
         keep_only(scratch, probe, kept, count);
         keep_only(scratch, build, kept, count);
     }
@@ -133,7 +137,8 @@ static bool match_unique(const Matching *work, const RowRange *ranges) {
 }
 
 /* Lists the pairs of whole ranges from *row on, while they fit and are not long. Returns the new count. */
-static ALWAYS_INLINE uint32_t list_pairs_loop(const Matching *work, const RowRange *ranges, uint32_t *row, uint32_t count) {
+static ALWAYS_INLINE uint32_t list_pairs_loop(const Matching *work, const RowRange *ranges, uint32_t *row,
+                                              uint32_t count) {
     uint32_t capacity = work->join->exec->batch_rows, end = work->probe->row_count, next = *row;
     for (; next < end; next++) {
         RowRange range = ranges[next];
@@ -194,7 +199,8 @@ bool join_emit_matches(const Join *join, Worker *worker, const JoinTable *table,
         flag_ranges(&work, ranges);
         return true;
     }
-    size_t capacity = table->unique ? MIN(join->exec->batch_rows, probe->row_count) : join->exec->batch_rows + FILL_STEP;
+    size_t capacity =
+        table->unique ? MIN(join->exec->batch_rows, probe->row_count) : join->exec->batch_rows + FILL_STEP;
     work.probe_rows = arena_array(worker->scratch, uint32_t, capacity);
     work.build_rows = arena_array(worker->scratch, uint32_t, capacity);
     return table->unique ? match_unique(&work, ranges) : match_ranges(&work, ranges);
@@ -230,7 +236,8 @@ bool join_emit_flagged(const Join *join, Worker *worker, uint32_t side, const Ba
     if (!join_side_is_flagged(&join->sides[side])) return true;
     for (uint32_t first = 0; wanted && first < rows->row_count; first += join->exec->batch_rows) {
         ArenaMark mark = arena_mark(worker->scratch);
-        const Batch *slice = batch_slice(worker->scratch, rows, first, MIN(rows->row_count - first, join->exec->batch_rows));
+        const Batch *slice =
+            batch_slice(worker->scratch, rows, first, MIN(rows->row_count - first, join->exec->batch_rows));
         wanted = emit_flagged_slice(join, worker, side, slice, matched ? matched + first : NULL);
         arena_rewind(worker->scratch, mark);
     }

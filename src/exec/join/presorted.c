@@ -31,7 +31,8 @@ typedef struct Pieces {
 
 static int compare_pieces(const void *a, const void *b) {
     const Piece *first = a, *second = b;
-    return first->range.min != second->range.min ? COMPARE(first->range.min, second->range.min) : COMPARE(first->morsel, second->morsel);
+    return first->range.min != second->range.min ? COMPARE(first->range.min, second->range.min)
+                                                 : COMPARE(first->morsel, second->morsel);
 }
 
 static bool list_pieces(Arena *arena, const OrderedScan *scan, Pieces *pieces) {
@@ -52,8 +53,10 @@ static uint32_t first_reaching(Pieces pieces, int64_t min) {
     uint32_t low = 0, high = pieces.count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;
-        if (pieces.items[middle].reach < min) low = middle + 1;
-        else high = middle;
+        if (pieces.items[middle].reach < min)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return low;
 }
@@ -68,7 +71,8 @@ bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedSc
     for (uint32_t i = 0; i < probes.count; i++) {
         MorselRange range = probes.items[i].range;
         uint64_t rows = 0;
-        for (uint32_t j = first_reaching(builds, range.min); j < builds.count && builds.items[j].range.min <= range.max; j++) {
+        for (uint32_t j = first_reaching(builds, range.min); j < builds.count && builds.items[j].range.min <= range.max;
+             j++) {
             rows += builds.items[j].range.row_count;
             if (++overlaps > most_overlaps || rows > MIN(most_rows, build_rows * 3 / 4)) return false;
         }
@@ -78,7 +82,7 @@ bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedSc
 
 /* One worker's tables. */
 typedef struct Window {
-    JoinTable **tables; /* Per build piece. */
+    JoinTable **tables;  /* Per build piece. */
     uint32_t first, end; /* No table lies outside these. */
     bool out_of_order;
     VectorBuilder **columns;
@@ -102,7 +106,8 @@ static bool build_push(Sink *sink, Worker *worker, const Batch *batch) {
     const Merge *merge = (Merge *)((char *)sink - offsetof(Merge, build_sink));
     Window *window = &merge->windows[worker->index];
     batch = join_prepare(join_build(merge->join), worker, batch);
-    for (uint32_t i = 0; i < batch->column_count; i++) builder_append(window->columns[i], batch->columns[i], 0, batch->row_count);
+    for (uint32_t i = 0; i < batch->column_count; i++)
+        builder_append(window->columns[i], batch->columns[i], 0, batch->row_count);
     window->row_count += batch->row_count;
     return true;
 }
@@ -157,10 +162,12 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
     }
     uint8_t *matched = join_side_is_flagged(join_probe(join)) ? arena_calloc(scratch, rows->row_count) : NULL;
     Pieces builds = merge->builds;
-    for (uint32_t i = first_reaching(builds, range.min); i < builds.count && builds.items[i].range.min <= range.max; i++) {
+    for (uint32_t i = first_reaching(builds, range.min); i < builds.count && builds.items[i].range.min <= range.max;
+         i++) {
         if (builds.items[i].range.max < range.min) continue;
         const JoinTable *table = table_for(merge, worker, i);
-        if (!join_emit_matches(join, worker, table, rows, join_table_find(table, join, scratch, rows), matched)) return false;
+        if (!join_emit_matches(join, worker, table, rows, join_table_find(table, join, scratch, rows), matched))
+            return false;
     }
     return join_emit_flagged(join, worker, !join->build_side, rows, matched);
 }
@@ -182,7 +189,13 @@ static bool run_task(void *argument, Worker *worker, uint32_t task) {
 
 void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, const OrderedScan *probe) {
     Exec *exec = join->exec;
-    Merge merge = {{probe_push}, {build_push}, join, key, build, probe, .windows = arena_zeros(exec->arena, Window, exec->worker_count)};
+    Merge merge = {{probe_push},
+                   {build_push},
+                   join,
+                   key,
+                   build,
+                   probe,
+                   .windows = arena_zeros(exec->arena, Window, exec->worker_count)};
     merge.build_head = build->connect(build->context, &merge.build_sink);
     merge.probe_head = probe->connect(probe->context, &merge.probe_sink);
     list_pieces(exec->arena, build, &merge.builds);
@@ -191,7 +204,9 @@ void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, co
     uint32_t rounds = MIN(merge.probes.count, merge.builds.count) / exec->worker_count / TASKS_PER_WORKER;
     merge.task_count = exec->worker_count * MIN(MAX(rounds, 1U), (uint32_t)TASKS_PER_WORKER);
     exec_morsels(exec, merge.task_count, run_task, &merge);
-    metrics_note(exec, join->metrics,
-                 "Merged the files range by range, as their footers show them in key order: %u ranges against %u, of which "
-                 "%u were out of order and hashed.", merge.probes.count, merge.loaded_count, merge.hashed_count);
+    metrics_note(
+        exec, join->metrics,
+        "Merged the files range by range, as their footers show them in key order: %u ranges against %u, of which "
+        "%u were out of order and hashed.",
+        merge.probes.count, merge.loaded_count, merge.hashed_count);
 }

@@ -6,8 +6,8 @@
 #include "vector/builder.h"
 
 enum {
-    HEAVY_BATCHES = 512,     /* A batch is heavy when its pairs fill this many. */
-    TILE_BATCHES = 128,      /* And a tile's fill this many. */
+    HEAVY_BATCHES = 512,        /* A batch is heavy when its pairs fill this many. */
+    TILE_BATCHES = 128,         /* And a tile's fill this many. */
     MOST_HEAVY_PER_WORKER = 64, /* More of them are work enough for all threads as they are. */
     MOST_TILES_PER_BATCH = 4096,
 };
@@ -31,7 +31,8 @@ static bool put_aside(const Probe *probe, Worker *worker, const Batch *rows, con
     Arena *arena = worker->arena;
     list_push(arena, &heavy->batches,
               (Heavy){batch_copy(arena, rows), arena_copy(arena, ranges, rows->row_count * sizeof *ranges),
-                      join_side_is_flagged(join_probe(probe->join)) ? arena_calloc(arena, rows->row_count) : NULL, pair_count,
+                      join_side_is_flagged(join_probe(probe->join)) ? arena_calloc(arena, rows->row_count) : NULL,
+                      pair_count,
                       (uint32_t)MIN(pair_count / (TILE_BATCHES * batch_rows), (uint64_t)MOST_TILES_PER_BATCH)});
     return true;
 }
@@ -64,12 +65,14 @@ static bool run_tile(void *argument, Worker *worker, uint32_t tile) {
     const Tiling *tiling = argument;
     const Heavy *heavy = tiling->batches.items;
     for (; tile >= heavy->tile_count; heavy++) tile -= heavy->tile_count;
-    uint64_t first = heavy->pair_count * tile / heavy->tile_count, end = heavy->pair_count * (tile + 1) / heavy->tile_count;
+    uint64_t first = heavy->pair_count * tile / heavy->tile_count,
+             end = heavy->pair_count * (tile + 1) / heavy->tile_count;
     RowRange *ranges = arena_zeros(worker->scratch, RowRange, heavy->rows->row_count);
     uint64_t before = 0;
     for (uint32_t i = 0; i < heavy->rows->row_count && before < end; before += heavy->ranges[i++].count) {
         uint64_t from = MAX(before, first), to = MIN(before + heavy->ranges[i].count, end);
-        if (from < to) ranges[i] = (RowRange){heavy->ranges[i].first + (uint32_t)(from - before), (uint32_t)(to - from)};
+        if (from < to)
+            ranges[i] = (RowRange){heavy->ranges[i].first + (uint32_t)(from - before), (uint32_t)(to - from)};
     }
     return join_emit_matches(tiling->probe->join, worker, tiling->probe->table, heavy->rows, ranges, heavy->matched);
 }
@@ -84,7 +87,8 @@ static bool emit_heavy_flagged(void *argument, Worker *worker, uint32_t index) {
 static bool run_tiles(const Probe *probe) {
     Exec *exec = probe->crew.exec;
     Tiling tiling = {probe};
-    for (uint32_t i = 0; i < exec->worker_count; i++) list_extend(exec->arena, &tiling.batches, probe->heavy[i].batches);
+    for (uint32_t i = 0; i < exec->worker_count; i++)
+        list_extend(exec->arena, &tiling.batches, probe->heavy[i].batches);
     if (tiling.batches.count == 0) return true;
     uint32_t tile_count = 0;
     double pair_count = 0;
@@ -99,5 +103,6 @@ static bool run_tiles(const Probe *probe) {
 }
 
 bool probe_finish(Probe *probe) {
-    return !probe->stopped && (!probe->heavy || run_tiles(probe)) && join_emit_table(probe->crew, probe->join, probe->table);
+    return !probe->stopped && (!probe->heavy || run_tiles(probe)) &&
+           join_emit_table(probe->crew, probe->join, probe->table);
 }

@@ -8,7 +8,7 @@ typedef struct Probe {
     Crew crew;
     const Join *join;
     const JoinTable *table;
-    atomic_bool stopped; /* Some probe rows were not wanted, so the match flags are incomplete. */
+    atomic_bool stopped;     /* Some probe rows were not wanted, so the match flags are incomplete. */
     struct HeavyList *heavy; /* Per worker; NULL if batches are never put aside. */
 } Probe;
 

@@ -12,8 +12,8 @@
 enum {
     MERGE_RUN_ROWS = 128 * 1024, /* Probe rows sorted at a time. */
     HASH_RUN_ROWS = 16 * 1024,
-    TABLES_SHARE = 5,            /* Of the memory limit, for the tables of all threads. */
-    HEAVY_PAIRS = 1 << 24,       /* Two oversized buckets may hold this many pairs however few their bytes. */
+    TABLES_SHARE = 5,      /* Of the memory limit, for the tables of all threads. */
+    HEAVY_PAIRS = 1 << 24, /* Two oversized buckets may hold this many pairs however few their bytes. */
     TEST_CHUNKS = 3,
 };
 
@@ -47,7 +47,8 @@ static bool probe_page(const Pass *pass, Worker *worker, uint32_t page) {
     uint8_t *matched = pass->matched ? pass->matched[page] : NULL;
     if (!pass->table) return join_emit_flagged(join, worker, !join->build_side, rows, matched);
     rows = join_prepare(join_probe(join), worker, rows);
-    return join_emit_matches(join, worker, pass->table, rows, join_table_find(pass->table, join, worker->scratch, rows), matched);
+    return join_emit_matches(join, worker, pass->table, rows, join_table_find(pass->table, join, worker->scratch, rows),
+                             matched);
 }
 
 static bool probe_pages(void *argument, Worker *worker, uint32_t run) {
@@ -69,8 +70,10 @@ static bool merge_run(void *argument, Worker *worker, uint32_t run) {
     const Pass *pass = argument;
     const Join *join = pass->shuffle->join;
     PageList pages = some_pages(pass->pages, pass->starts.items[run], pass->starts.items[run + 1]);
-    LoadedRows rows = rows_load((Crew){join->exec, worker}, pass->arena, join_probe(join), pass->shuffle->probe->store, pages, false);
-    bool wanted = join_emit_probed(join, worker, pass->table, rows.batch, join_table_find(pass->table, join, worker->scratch, rows.batch));
+    LoadedRows rows =
+        rows_load((Crew){join->exec, worker}, pass->arena, join_probe(join), pass->shuffle->probe->store, pages, false);
+    bool wanted = join_emit_probed(join, worker, pass->table, rows.batch,
+                                   join_table_find(pass->table, join, worker->scratch, rows.batch));
     arena_destroy(rows.arena);
     return wanted;
 }
@@ -82,7 +85,8 @@ static JoinTable *table_of(const Shuffle *shuffle, Crew crew, Arena *arena, Page
 
 static uint64_t merge_run_rows(const Shuffle *shuffle) {
     uint64_t row_bytes = join_table_cost(shuffle->probe->bytes / MAX(shuffle->probe->row_count, 1), 1);
-    return MAX(MIN((uint64_t)MERGE_RUN_ROWS, shuffle->table_budget / shuffle->join->exec->worker_count / 2 / row_bytes), 1);
+    return MAX(MIN((uint64_t)MERGE_RUN_ROWS, shuffle->table_budget / shuffle->join->exec->worker_count / 2 / row_bytes),
+               1);
 }
 
 static bool join_whole(const Shuffle *shuffle, Crew crew, Arena *arena, Task task) {
@@ -119,7 +123,8 @@ static bool join_in_chunks(const Shuffle *shuffle, Crew crew, Arena *arena, Task
         end = chunk_end(shuffle, task.build, first, budget);
         JoinTable *table = table_of(shuffle, crew, arena, some_pages(task.build, first, end), BY_HASHING);
         pass.table = table;
-        if (!crew_run(crew, pass.starts.count - 1, probe_pages, &pass) || !join_emit_table(crew, join, table)) return false;
+        if (!crew_run(crew, pass.starts.count - 1, probe_pages, &pass) || !join_emit_table(crew, join, table))
+            return false;
         join_table_destroy(table);
     }
     pass.table = NULL;
@@ -150,7 +155,8 @@ static uint64_t median_bytes(const Shuffle *shuffle, const Exchange *side) {
     uint64_t *sizes = arena_array(side->exec->arena, uint64_t, side->bucket_count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < side->bucket_count; i++)
-        if (shuffle->build->buckets[i].bytes || shuffle->probe->buckets[i].bytes) sizes[count++] = side->buckets[i].bytes;
+        if (shuffle->build->buckets[i].bytes || shuffle->probe->buckets[i].bytes)
+            sizes[count++] = side->buckets[i].bytes;
     qsort(sizes, count, sizeof *sizes, compare_sizes);
     return count > 1 ? sizes[(count - 1) / 2] : 0;
 }
@@ -165,11 +171,12 @@ static bool is_skewed(const Shuffle *shuffle, uint32_t index, const uint64_t med
     for (int i = 0; i < 2; i++) outsized[i] = (double)buckets[i]->bytes > settings->skew_factor * (double)medians[i];
     for (int i = 0; i < 2; i++) {
         bool is_heavy = outsized[!i] && (double)buckets[0]->row_count * (double)buckets[1]->row_count > HEAVY_PAIRS;
-        if (!outsized[i] || !(hinted || is_heavy || buckets[i]->bytes > (uint64_t)settings->skew_threshold_bytes)) continue;
+        if (!outsized[i] || !(hinted || is_heavy || buckets[i]->bytes > (uint64_t)settings->skew_threshold_bytes))
+            continue;
         metrics_note(join->exec, join->metrics,
                      "Split skewed partition %u among all threads: its %s side has %s against a median of %s.", index,
-                     (i == 0) == (join->build_side == 0) ? "left" : "right", bytes_text(join->exec->arena, buckets[i]->bytes),
-                     bytes_text(join->exec->arena, medians[i]));
+                     (i == 0) == (join->build_side == 0) ? "left" : "right",
+                     bytes_text(join->exec->arena, buckets[i]->bytes), bytes_text(join->exec->arena, medians[i]));
         return true;
     }
     return false;
@@ -179,12 +186,15 @@ static ShuffleOutcome plan_tasks(Shuffle *shuffle) {
     const Join *join = shuffle->join;
     Exec *exec = join->exec;
     bool coalesces = exec->settings->adaptive_enabled && exec->settings->coalesce_enabled;
-    uint64_t target = coalesces ? MIN((uint64_t)exec->settings->advisory_partition_bytes, shuffle->table_budget / 16 / exec->worker_count) : 0;
+    uint64_t target = coalesces ? MIN((uint64_t)exec->settings->advisory_partition_bytes,
+                                      shuffle->table_budget / 16 / exec->worker_count)
+                                : 0;
     uint64_t medians[] = {median_bytes(shuffle, shuffle->build), median_bytes(shuffle, shuffle->probe)}, task_bytes = 0;
     ShuffleOutcome outcome = {0};
     for (uint32_t i = 0; i < shuffle->build->bucket_count; i++) {
         const Bucket *build = &shuffle->build->buckets[i], *probe = &shuffle->probe->buckets[i];
-        bool gives_rows = (build->row_count && probe->row_count) || (build->row_count && join_build(join)->emits_unmatched) ||
+        bool gives_rows = (build->row_count && probe->row_count) ||
+                          (build->row_count && join_build(join)->emits_unmatched) ||
                           (probe->row_count && join_probe(join)->emits_unmatched);
         if (!gives_rows) continue;
         bool skewed = join->terms.keys.count && is_skewed(shuffle, i, medians);
@@ -202,10 +212,13 @@ static ShuffleOutcome plan_tasks(Shuffle *shuffle) {
         list_extend(exec->arena, &task->probe, probe->pages);
         task_bytes += build->bytes + probe->bytes;
     }
-    outcome.coalesced = coalesces && shuffle->tasks.count && shuffle->tasks.count + shuffle->shared_tasks.count < shuffle->build->bucket_count;
+    outcome.coalesced = coalesces && shuffle->tasks.count &&
+                        shuffle->tasks.count + shuffle->shared_tasks.count < shuffle->build->bucket_count;
     if (outcome.coalesced)
-        metrics_note(exec, join->metrics, "Coalesced %u partitions, %s in all, into %u tasks of up to %s.", shuffle->build->bucket_count,
-                     bytes_text(exec->arena, shuffle->build->bytes + shuffle->probe->bytes), shuffle->tasks.count, bytes_text(exec->arena, target));
+        metrics_note(exec, join->metrics, "Coalesced %u partitions, %s in all, into %u tasks of up to %s.",
+                     shuffle->build->bucket_count,
+                     bytes_text(exec->arena, shuffle->build->bytes + shuffle->probe->bytes), shuffle->tasks.count,
+                     bytes_text(exec->arena, target));
     return outcome;
 }
 
@@ -220,7 +233,8 @@ ShuffleOutcome join_shuffled(const Join *join, Exchange *const sides[2], IndexMe
     bool wanted = crew_run((Crew){exec}, shuffle.tasks.count, run_task_alone, &shuffle);
     list_each (task, shuffle.shared_tasks) wanted = wanted && run_task(&shuffle, (Crew){exec}, *task);
     if (shuffle.chunked_count)
-        metrics_note(exec, join->metrics, "Joined %u partitions a chunk at a time, as their tables would not fit in %s.",
+        metrics_note(exec, join->metrics,
+                     "Joined %u partitions a chunk at a time, as their tables would not fit in %s.",
                      shuffle.chunked_count, bytes_text(exec->arena, shuffle.table_budget));
     return outcome;
 }

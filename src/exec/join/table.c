@@ -77,7 +77,8 @@ static void check_groups(void *argument, Worker *worker, uint32_t first, uint32_
     uint8_t *equal = memset(arena_alloc(scratch, count), 1, count);
     list_each (place, check->side->keys) {
         const Vector *key = check->table->rows.batch->columns[*place];
-        vector_match(scratch, vector_select(scratch, key, rows, count), vector_select(scratch, key, previous, count), equal);
+        vector_match(scratch, vector_select(scratch, key, rows, count), vector_select(scratch, key, previous, count),
+                     equal);
     }
     if (memchr(equal, 0, count)) check->mixed = true;
 }
@@ -163,10 +164,14 @@ RowRange *join_table_find(const JoinTable *table, const Join *join, Arena *scrat
     if (join->terms.keys.count == 0) {
         for (uint32_t i = 0; i < count; i++) ranges[i] = (RowRange){0, table->indexed_count};
     } else {
-        const int64_t *words = words_of_probe(&table->code, scratch, join_keys(join_probe(join), scratch, probe), &hopeless);
-        if (table->dense) dense_index_find(table->dense, words, count, ranges);
-        else if (table->hash) hash_index_find(table->hash, scratch, words, count, ranges);
-        else merge_index_find(table->merge, scratch, words, count, ranges);
+        const int64_t *words =
+            words_of_probe(&table->code, scratch, join_keys(join_probe(join), scratch, probe), &hopeless);
+        if (table->dense)
+            dense_index_find(table->dense, words, count, ranges);
+        else if (table->hash)
+            hash_index_find(table->hash, scratch, words, count, ranges);
+        else
+            merge_index_find(table->merge, scratch, words, count, ranges);
     }
     for (uint32_t i = 0; hopeless && i < count; i++) ranges[i].count &= hopeless[i] - 1U;
     if (join->terms.keys.count && !table->code.exact && !table->mixed_groups)

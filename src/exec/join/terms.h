@@ -26,7 +26,8 @@ typedef struct JoinTerms {
 /* For a nested loop, every conjunct that reads both sides is left in the rest. */
 JoinTerms join_terms(Arena *arena, const Plan *join, bool nested_loop);
 
-/* The bounds to use when one side is sorted. Any may be NULL, but there is a lower or an upper one if there are bounds. */
+/* The bounds to use when one side is sorted. Any may be NULL, but there is a lower or an upper one if there are bounds.
+ */
 typedef struct Band {
     const JoinBound *lower, *upper; /* On the one expression that the side is sorted by. */
     const JoinBound *reach;         /* In place of `lower`, one on another expression, such as an interval's end. */

@@ -23,9 +23,12 @@ static ALWAYS_INLINE void pack_ints(const void *values, const uint32_t width, Ke
 
 /* Adds a key as the words' next digit or, without `outside`, makes it the words. */
 static ALWAYS_INLINE void pack_loop(const Vector *key, KeyRange range, uint64_t *words, uint8_t *outside) {
-    if (key->width == 8) pack_ints(key->values, 8, range, key->count, words, outside);
-    else if (key->width == 4) pack_ints(key->values, 4, range, key->count, words, outside);
-    else pack_ints(key->values, key->width, range, key->count, words, outside);
+    if (key->width == 8)
+        pack_ints(key->values, 8, range, key->count, words, outside);
+    else if (key->width == 4)
+        pack_ints(key->values, 4, range, key->count, words, outside);
+    else
+        pack_ints(key->values, key->width, range, key->count, words, outside);
 }
 SIMD_KERNEL(void, pack, (const Vector *key, KeyRange range, uint64_t *words, uint8_t *outside),
             (key, range, words, outside))

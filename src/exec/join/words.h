@@ -15,4 +15,5 @@ typedef struct WordCode {
 const int64_t *words_of_build(Crew crew, Arena *arena, Arena *scratch, const Vector *const *keys, uint32_t key_count,
                               WordCode *code);
 /* Adds to *hopeless, which may point to NULL, the rows whose keys the code has no word for. */
-const int64_t *words_of_probe(const WordCode *code, Arena *scratch, const Vector *const *keys, const uint8_t **hopeless);
+const int64_t *words_of_probe(const WordCode *code, Arena *scratch, const Vector *const *keys,
+                              const uint8_t **hopeless);
