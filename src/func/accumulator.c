@@ -129,6 +129,20 @@ void state_set_merge(StateSet *set, Arena *scratch, const uint32_t *ids, uint32_
     state_set_add(set, (StateInput){scratch, ids, count, columns}, true);
 }
 
+void state_scan_counts(StateColumn *column, uint32_t group_count, const uint8_t *restarts) {
+    int64_t *counts = column->block.data, total = 0;
+    for (uint32_t i = 0; column->width && i < group_count; i++)
+        counts[i] = total = counts[i] + (total & (restarts[i] - 1));
+}
+
+void state_set_scan(StateSet *set, const uint8_t *restarts) {
+    state_scan_counts(&set->row_counts, set->group_count, restarts);
+    for (State *state = set->states; state < set->states + set->state_count; state++) {
+        state_scan_counts(&state->skipped, set->group_count, restarts);
+        state->accumulator->ops->scan(state, restarts);
+    }
+}
+
 const int64_t *state_counts(const State *state, Arena *arena) {
     if (!state->skipped.width) return state->row_counts;
     const int64_t *skipped = state->skipped.block.data, *rows = state->row_counts;

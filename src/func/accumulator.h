@@ -24,6 +24,9 @@ void state_set_resize(StateSet *set, uint32_t group_count);
 /* Row i belongs to group ids[i]. An update takes the arguments, and a merge takes partial columns. */
 void state_set_update(StateSet *set, Arena *scratch, const uint32_t *ids, uint32_t count, const Vector *const *columns);
 void state_set_merge(StateSet *set, Arena *scratch, const uint32_t *ids, uint32_t count, const Vector *const *columns);
+/* Makes each group take in the one before it, in order, except where restarts has a 1 (as it must for group 0).
+ * Every accumulator must have a scan. */
+void state_set_scan(StateSet *set, const uint8_t *restarts);
 /* Writes the partial columns. They last until the arena is rewound or the set changes. */
 void state_set_read(StateSet *set, Arena *arena, const Vector **partials);
 /* Forgets all groups, and keeps the arrays. */
@@ -63,6 +66,7 @@ typedef struct AccumulatorOps {
     void (*merge)(State *state, const StateInput *input);
     /* Any safe value will do for a group without rows. */
     void (*read)(State *state, Arena *arena, const Vector **partials);
+    void (*scan)(State *state, const uint8_t *restarts); /* NULL if the state grows with the rows. */
     int variant;
 } AccumulatorOps;
 
@@ -70,6 +74,8 @@ typedef struct AccumulatorOps {
 void *state_column(State *state, uint32_t index, uint32_t width);
 /* The rows that each group gave the accumulator. */
 const int64_t *state_counts(const State *state, Arena *arena);
+/* The scan of a column of counts. */
+void state_scan_counts(StateColumn *column, uint32_t group_count, const uint8_t *restarts);
 /* Adds one to counts[ids[i]] for each row. */
 void state_count_rows(int64_t *counts, uint32_t group_count, const uint32_t *ids, uint32_t count);
 

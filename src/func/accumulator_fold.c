@@ -99,8 +99,15 @@ static void fold_read(State *state, Arena *arena, const Vector **partials) {
     partials[0] = out;
 }
 
-const AccumulatorOps accumulate_min = {fold_types, fold_update, fold_update, fold_read, FOLD_MIN};
-const AccumulatorOps accumulate_max = {fold_types, fold_update, fold_update, fold_read, FOLD_MAX};
-const AccumulatorOps accumulate_and = {fold_types, fold_update, fold_update, fold_read, FOLD_AND};
-const AccumulatorOps accumulate_or = {fold_types, fold_update, fold_update, fold_read, FOLD_OR};
-const AccumulatorOps accumulate_xor = {fold_types, fold_update, fold_update, fold_read, FOLD_XOR};
+static void fold_scan(State *state, const uint8_t *restarts) {
+    uint64_t *states = state_column(state, 0, sizeof *states), last = 0;
+    Fold fold = state->accumulator->ops->variant == FOLD_AND ? FOLD_OR : state->accumulator->ops->variant;
+    for (uint32_t i = 0, count = state->group_count; i < count; i++)
+        states[i] = last = combine(states[i], last & ((uint64_t)restarts[i] - 1), fold);
+}
+
+const AccumulatorOps accumulate_min = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_MIN};
+const AccumulatorOps accumulate_max = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_MAX};
+const AccumulatorOps accumulate_and = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_AND};
+const AccumulatorOps accumulate_or = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_OR};
+const AccumulatorOps accumulate_xor = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_XOR};

@@ -92,6 +92,17 @@ static void moments_merge(State *state, const StateInput *input) {
     }
 }
 
+static void moments_scan(State *state, const uint8_t *restarts) {
+    size_t width = state->accumulator->partial_count;
+    double *states = moments_of(state), total[STATE_MAX_COLUMNS] = {0};
+    for (size_t i = 0; i < state->group_count; i++) {
+        double *own = states + i * width;
+        if (restarts[i]) memset(total, 0, sizeof total);
+        if (own[0] != 0) merge_state(total, own, (uint32_t)width);
+        memcpy(own, total, width * sizeof *own);
+    }
+}
+
 /* The first pass. Values are summed as distances from one of them, so that equal values have exactly that mean. */
 static void find_means(double *batch, uint32_t width, uint32_t mean, const State *state, const StateInput *input,
                        const double *values) {
@@ -157,8 +168,9 @@ static void comoments_update(State *state, const StateInput *input) {
     update_moments(state, input, CO_YY + 1);
 }
 
-const AccumulatorOps accumulate_two_moments = {moments_types, two_moments_update, moments_merge, moments_read,
-                                               MOMENT_2 + 1};
-const AccumulatorOps accumulate_four_moments = {moments_types, four_moments_update, moments_merge, moments_read,
-                                                MOMENT_4 + 1};
-const AccumulatorOps accumulate_comoments = {moments_types, comoments_update, moments_merge, moments_read, CO_YY + 1};
+const AccumulatorOps accumulate_two_moments = {moments_types, two_moments_update, moments_merge,
+                                               moments_read,  moments_scan,       MOMENT_2 + 1};
+const AccumulatorOps accumulate_four_moments = {moments_types, four_moments_update, moments_merge,
+                                                moments_read,  moments_scan,        MOMENT_4 + 1};
+const AccumulatorOps accumulate_comoments = {moments_types, comoments_update, moments_merge,
+                                             moments_read,  moments_scan,     CO_YY + 1};

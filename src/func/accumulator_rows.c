@@ -138,8 +138,19 @@ static void best_read(State *state, Arena *arena, const Vector **partials) {
         partials[i] = vector_select(arena, builder_finish(held->builders[i]), best, state->group_count);
 }
 
-const AccumulatorOps accumulate_least_row = {best_types, best_update, best_update, best_read, -1};
-const AccumulatorOps accumulate_greatest_row = {best_types, best_update, best_update, best_read, 1};
+static void best_scan(State *state, const uint8_t *restarts) {
+    const HeldRows *held = state->held;
+    uint32_t *best = state_column(state, BEST_ROW, sizeof *best);
+    int direction = state->accumulator->ops->variant;
+    for (uint32_t i = 1; held && i < state->group_count; i++) {
+        if (restarts[i] || !best[i - 1]) continue;
+        if (!best[i] || vector_compare_rows(held->keys, best[i], held->keys, best[i - 1]) * direction < 0)
+            best[i] = best[i - 1];
+    }
+}
+
+const AccumulatorOps accumulate_least_row = {best_types, best_update, best_update, best_read, best_scan, -1};
+const AccumulatorOps accumulate_greatest_row = {best_types, best_update, best_update, best_read, best_scan, 1};
 
 /* All rows. They are appended as they come, and brought together by group when they are read. */
 

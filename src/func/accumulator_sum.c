@@ -89,7 +89,11 @@ static void count_read(State *state, Arena *arena, const Vector **partials) {
     partials[0] = vector_wrap(arena, type_of(TYPE_LONG), state->group_count, counts, NULL);
 }
 
-const AccumulatorOps accumulate_count = {count_types, count_update, count_merge, count_read};
+static void count_scan(State *state, const uint8_t *restarts) {
+    state_scan_counts(&state->columns[0], state->group_count, restarts);
+}
+
+const AccumulatorOps accumulate_count = {count_types, count_update, count_merge, count_read, count_scan};
 
 /* Exact sums. */
 
@@ -245,7 +249,21 @@ static void exact_sum_read(State *state, Arena *arena, const Vector **partials) 
     if (has_carry) partials[1] = vector_wrap(arena, type_of(TYPE_LONG), count, carries, NULL);
 }
 
-const AccumulatorOps accumulate_exact_sum = {exact_sum_types, exact_sum_update, exact_sum_merge, exact_sum_read};
+static void exact_sum_scan(State *state, const uint8_t *restarts) {
+    for (uint32_t limb = 0; limb < 3; limb++) {
+        /* A carry out of this limb is added to the next before that one is scanned, so later groups get it too. */
+        int64_t *totals = state->columns[limb].block.data, total = 0;
+        for (uint32_t i = 0, count = state->columns[limb].width ? state->group_count : 0; i < count; i++) {
+            int64_t value = totals[i];
+            if (UNLIKELY(__builtin_add_overflow(total & (restarts[i] - 1), value, &total)))
+                add_to_limb(state, limb + 1, i, value < 0 ? -1 : 1);
+            totals[i] = total;
+        }
+    }
+}
+
+const AccumulatorOps accumulate_exact_sum = {exact_sum_types, exact_sum_update, exact_sum_merge, exact_sum_read,
+                                             exact_sum_scan};
 
 /* Sums of doubles. */
 
@@ -285,4 +303,11 @@ static void double_sum_read(State *state, Arena *arena, const Vector **partials)
         vector_wrap(arena, type_of(TYPE_DOUBLE), state->group_count, state_column(state, 0, sizeof(double)), NULL);
 }
 
-const AccumulatorOps accumulate_double_sum = {double_sum_types, double_sum_update, double_sum_update, double_sum_read};
+static void double_sum_scan(State *state, const uint8_t *restarts) {
+    double *totals = state_column(state, 0, sizeof *totals);
+    for (uint32_t i = 1; i < state->group_count; i++)
+        if (!restarts[i]) totals[i] += totals[i - 1];
+}
+
+const AccumulatorOps accumulate_double_sum = {double_sum_types, double_sum_update, double_sum_update, double_sum_read,
+                                              double_sum_scan};

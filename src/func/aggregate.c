@@ -77,6 +77,14 @@ void aggregates_finish(const Aggregates *aggregates, Arena *arena, const Vector 
     }
 }
 
+const Expr *aggregate_within_group(Query *query, const Function *function, ExprList args, SortKeyList order) {
+    if (!function->aggregate || !function->aggregate->resolve_ordered)
+        error_raise("INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX",
+                    "The function `%s` does not support WITHIN GROUP (ORDER BY ...).", function->name);
+    list_each (key, order) aggregate_check_orderable(query, function, key->expr);
+    return function->aggregate->resolve_ordered(query, function, args, order);
+}
+
 Expr *aggregate_node(Query *query, const Function *function, const Type *type, ExprList args) {
     Expr *call = expr_new(query->arena, EXPR_AGGREGATE, type, !(function->flags & FUNC_NEVER_NULL), args);
     call->function = function;

@@ -11,6 +11,7 @@
 
 #include "func/accumulator.h"
 #include "plan/function.h"
+#include "plan/plan.h"
 
 /* A list of calls, broken down. */
 typedef struct Aggregates {
@@ -28,6 +29,9 @@ const Aggregates *aggregates_plan(Arena *arena, const Query *query, ExprList cal
 /* Writes one result per call. */
 void aggregates_finish(const Aggregates *aggregates, Arena *arena, const Vector *const *partials, uint32_t group_count,
                        const Vector **results);
+
+/* As func_call, for a call that was written with WITHIN GROUP (ORDER BY order). */
+const Expr *aggregate_within_group(Query *query, const Function *function, ExprList args, SortKeyList order);
 
 /* For the functions themselves. */
 
@@ -61,6 +65,8 @@ typedef struct AggregateOps {
     void (*request)(const AggregateRequest *request);
     const Vector *(*finish)(const AggregateFinish *finish);
     Duplicates duplicates;
+    /* Resolves a call with WITHIN GROUP. NULL if it takes none. */
+    const Expr *(*resolve_ordered)(Query *query, const Function *function, ExprList args, SortKeyList order);
 } AggregateOps;
 
 /* For resolve callbacks: an EXPR_AGGREGATE with the arguments as they are. */
