@@ -1,0 +1,120 @@
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "analyzer/resolve.h"
+#include "eval/eval.h"
+
+/* Views and CTEs are copied for each use, so a short text can stand for an enormous plan. */
+enum { MAX_STEPS = 5000000, MAX_COLUMNS = 1000000 };
+
+void analyzer_at(const Analyzer *analyzer, Position position) {
+    /* A place in a view's text would mislead, so an error there is placed where the view is used. */
+    if (position.line && !analyzer->view) analyzer->analysis->position = position;
+}
+
+void analyzer_fail(const Analyzer *analyzer, Position position, const char *class_name, const char *format, ...) {
+    Error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    analyzer_at(analyzer, position);
+    error_raise(class_name, "%s", error.message);
+}
+
+void analyzer_step(const Analyzer *analyzer, Position position) {
+    analyzer_at(analyzer, position);
+    error_check_stack();
+    query_check(analyzer->query);
+    if (++analyzer->analysis->step_count > MAX_STEPS || analyzer->query->last_column_id > MAX_COLUMNS)
+        error_raise("QUERY_TOO_COMPLEX",
+                    "With its views and CTEs written out, the query has more than %d expressions or %d columns.",
+                    MAX_STEPS, MAX_COLUMNS);
+}
+
+static Resolved *resolve_kind(const Analyzer *analyzer, const Relation *relation) {
+    switch (relation->kind) {
+    case REL_ONE_ROW: return resolved_one_row(analyzer);
+    case REL_TABLE: return resolve_table(analyzer, relation);
+    case REL_FILES: return resolve_files(analyzer, relation);
+    case REL_VALUES: return resolve_values(analyzer, relation);
+    case REL_DATA: return resolve_data(analyzer, relation);
+    case REL_PLAN: return resolved_new(analyzer, plan_renumber(analyzer->query, relation->plan));
+    case REL_FUNCTION: return resolve_table_function(analyzer, relation);
+    case REL_ALIAS: return resolve_alias(analyzer, relation);
+    case REL_FILTER: return resolve_filter(analyzer, relation);
+    case REL_SELECT: return resolve_select(analyzer, relation);
+    case REL_JOIN: return resolve_join(analyzer, relation);
+    case REL_UNION:
+    case REL_INTERSECT:
+    case REL_EXCEPT: return resolve_set_operation(analyzer, relation);
+    case REL_SORT: return resolve_sort(analyzer, relation);
+    case REL_LIMIT: return resolve_limit(analyzer, relation);
+    case REL_REPARTITION:
+        return resolve_repartition(analyzer, resolve_input(analyzer, relation), relation->exprs,
+                                   relation->partition_count);
+    case REL_HINT: return resolve_hint(analyzer, relation);
+    case REL_WITH: return resolve_with(analyzer, relation);
+    case REL_LATERAL_VIEW: return resolve_lateral_view(analyzer, relation);
+    case REL_PIVOT: return resolve_pivot(analyzer, relation);
+    case REL_UNPIVOT: return resolve_unpivot(analyzer, relation);
+    case REL_SAMPLE: return resolve_sample(analyzer, relation);
+    }
+    error_raise("INTERNAL_ERROR", "Relation kind %d is unknown.", relation->kind);
+}
+
+Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation) {
+    analyzer_step(analyzer, relation->position);
+    Resolved *resolved = resolve_kind(analyzer, relation);
+    if (!relation->plan_id) return resolved;
+    if (resolved->plan_id) resolved = resolved_over(analyzer, resolved, resolved->plan);
+    resolved->plan_id = relation->plan_id;
+    return resolved;
+}
+
+Resolved *resolve_input(const Analyzer *analyzer, const Relation *relation) {
+    Resolved *input = resolve_relation(analyzer, relation->inputs.items[0]);
+    analyzer_at(analyzer, relation->position);
+    return input;
+}
+
+/* One of relation and ast is given. */
+typedef struct Request {
+    Analyzer analyzer;
+    const Relation *relation;
+    const Ast *ast;
+    const Plan *plan;
+    const Expr *value;
+} Request;
+
+static void run_request(void *argument) {
+    Request *request = argument;
+    const Analyzer *analyzer = &request->analyzer;
+    if (request->relation) {
+        request->plan = ctes_unshare(analyzer, resolved_plan(analyzer, resolve_relation(analyzer, request->relation)));
+        return;
+    }
+    const Expr *expr = resolve_alone(analyzer, request->ast, "a constant");
+    if (!expr_is_constant(expr))
+        error_raise("NOT_A_CONSTANT_STRING.NOT_CONSTANT", "The expression must be a constant.");
+    request->value = eval_constant(analyzer->query, expr);
+}
+
+static Request run_with_position(Query *query, const RelationSource *source, Request request) {
+    Analysis *analysis = arena_new(query->arena, Analysis);
+    analysis->source = source;
+    request.analyzer = (Analyzer){query, query->arena, analysis};
+    Error error;
+    if (error_catch(run_request, &request, &error)) return request;
+    if (!analysis->position.line) error_rethrow(&error);
+    error_raise(error.class_name, "%s; line %u pos %u", error.message, analysis->position.line,
+                analysis->position.column);
+}
+
+const Plan *analyze(Query *query, const RelationSource *source, const Relation *relation) {
+    return run_with_position(query, source, (Request){.relation = relation}).plan;
+}
+
+const Expr *analyze_constant(Query *query, const RelationSource *source, const Ast *ast) {
+    return run_with_position(query, source, (Request){.ast = ast}).value;
+}

@@ -1,0 +1,243 @@
+/* Expressions, but for names (names.c) and calls (call.c). Types and casts come from func/func.h. */
+#include "analyzer/resolve.h"
+
+static bool varies(const Expr *node) {
+    return node->subquery || node->kind == EXPR_AGGREGATE;
+}
+
+bool expr_is_constant(const Expr *expr) {
+    return !expr_any(expr, varies) && expr_reads_only(expr, (ColumnList){0}) && expr_is_deterministic(expr);
+}
+
+bool ast_is_ordinal(const Ast *ast) {
+    return ast->kind == AST_LITERAL && ast->position.line && ast->literal->type->id == TYPE_INT &&
+           !ast->literal->nullable;
+}
+
+bool type_contains(const Type *type, TypeId id) {
+    list_each (field, type->fields)
+        if (type_contains(field->type, id)) return true;
+    return type->id == id;
+}
+
+const Expr *string_literal(Arena *arena, const char *text) {
+    return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
+}
+
+const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name) {
+    Arena *arena = analyzer->arena;
+    return func_call(analyzer->query, "get_field", EXPRS(arena, operand, string_literal(arena, name)));
+}
+
+const Expr *struct_of_items(const Analyzer *analyzer, ItemList items) {
+    ExprList args = {0};
+    list_each (item, items) {
+        list_push(analyzer->arena, &args, string_literal(analyzer->arena, item->column.name));
+        list_push(analyzer->arena, &args, item->expr);
+    }
+    return func_call(analyzer->query, "named_struct", args);
+}
+
+static const Expr *resolve_row(const Scope *scope, const Ast *row) {
+    const Analyzer *analyzer = scope->analyzer;
+    ItemList items = {0};
+    list_each (arg, row->args) {
+        AstKind kind = (*arg)->kind;
+        if (kind == AST_ALIAS || kind == AST_STAR || kind == AST_COLUMN || kind == AST_FIELD) {
+            resolve_item(scope, *arg, &items);
+            continue;
+        }
+        const char *name = arena_printf(analyzer->arena, "col%u", items.count + 1);
+        list_push(analyzer->arena, &items, (Item){resolve_expr(scope, *arg), {.name = name}});
+    }
+    analyzer_at(analyzer, row->position);
+    return struct_of_items(analyzer, items);
+}
+
+static const Plan *resolve_subquery(const Scope *scope, const Ast *ast) {
+    if (scope->variables)
+        error_raise("UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.HIGHER_ORDER_FUNCTION",
+                    "Unsupported subquery expression: Subquery expressions are not supported within higher-order "
+                    "functions.");
+    Analyzer inner = *scope->analyzer;
+    inner.outer = scope;
+    inner.hints = NULL;
+    const Plan *plan = resolved_plan(&inner, resolve_relation(&inner, ast->subquery));
+    analyzer_at(scope->analyzer, ast->position);
+    return plan;
+}
+
+static const Expr *subquery_expr(Arena *arena, ExprKind kind, const Type *type, ExprList args, const Plan *plan) {
+    bool nullable = kind == EXPR_SCALAR_SUBQUERY;
+    for (uint32_t i = 0; i < args.count; i++) nullable |= args.items[i]->nullable || plan->output.items[i].nullable;
+    Expr *expr = expr_new(arena, kind, type, nullable, args);
+    expr->subquery = plan;
+    return expr;
+}
+
+static const Expr *resolve_scalar_subquery(const Scope *scope, const Ast *ast) {
+    const Plan *plan = resolve_subquery(scope, ast);
+    if (plan->output.count != 1)
+        error_raise("INVALID_SUBQUERY_EXPRESSION.SCALAR_SUBQUERY_RETURN_MORE_THAN_ONE_OUTPUT_COLUMN",
+                    "Invalid subquery: Scalar subquery must return only one column, but got %u.", plan->output.count);
+    return subquery_expr(scope->analyzer->arena, EXPR_SCALAR_SUBQUERY, plan->output.items[0].type, (ExprList){0}, plan);
+}
+
+static const Expr *resolve_in_subquery(const Scope *scope, const Ast *ast) {
+    Query *query = scope->analyzer->query;
+    Arena *arena = query->arena;
+    ExprList args = resolve_exprs(scope, ast->args);
+    const Plan *plan = resolve_subquery(scope, ast);
+    if (args.count != plan->output.count)
+        error_raise(
+            "DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH",
+            "The number of columns in the left hand side of an IN subquery does not match the number of columns "
+            "in the output of subquery: %u and %u.",
+            args.count, plan->output.count);
+    ExprList values = columns_as_exprs(arena, plan->output);
+    ColumnList output = {0};
+    bool has_casts = false;
+    for (uint32_t i = 0; i < args.count; i++) {
+        const Expr *value = values.items[i];
+        const Type *type = func_comparison_type(query, args.items[i], value);
+        if (!type)
+            error_raise(
+                "DATATYPE_MISMATCH.IN_SUBQUERY_DATA_TYPE_MISMATCH",
+                "The data type of an element in the left hand side of an IN subquery is not compatible with the "
+                "data type of the output of the subquery: \"%s\" and \"%s\".",
+                type_sql(arena, args.items[i]->type), type_sql(arena, value->type));
+        check_orderable(scope->analyzer, value, ast->position);
+        args.items[i] = func_cast(query, args.items[i], type, func_mode(query));
+        const Expr *cast = values.items[i] = func_cast(query, value, type, func_mode(query));
+        has_casts |= cast != value;
+        list_push(arena, &output,
+                  cast == value ? expr_as_column(value) : column_new(query, value->name, type, cast->nullable));
+    }
+    if (has_casts) plan = plan_project(arena, plan, values, output);
+    return subquery_expr(arena, EXPR_IN_SUBQUERY, type_of(TYPE_BOOLEAN), args, plan);
+}
+
+static ExprList as_conditions(Query *query, ExprList args, const char *place) {
+    list_each (arg, args) *arg = func_condition(query, *arg, place);
+    return args;
+}
+
+/* The kinds that only combine their resolved arguments. */
+static const Expr *combine(const Analyzer *analyzer, const Ast *ast, ExprList args) {
+    Query *query = analyzer->query;
+    Arena *arena = analyzer->arena;
+    const Expr *first = args.items[0];
+    switch (ast->kind) {
+    case AST_CAST: return func_cast(query, first, ast->type, ast->is_try ? MODE_TRY : func_mode(query));
+    case AST_AND: return expr_and(arena, as_conditions(query, args, "AND"));
+    case AST_OR: return expr_or(arena, as_conditions(query, args, "OR"));
+    case AST_NOT:
+        if (ast->args.items[0]->kind == AST_IS_NULL) return expr_is_not_null(arena, first->args.items[0]);
+        return expr_not(arena, func_condition(query, first, "NOT"));
+    case AST_COMPARE: return func_compare(query, ast->op, first, args.items[1]);
+    case AST_IS_NULL: return expr_is_null(arena, first);
+    case AST_BETWEEN:
+        return expr_and(arena, EXPRS(arena, func_compare(query, CMP_GE, first, args.items[1]),
+                                     func_compare(query, CMP_LE, first, args.items[2])));
+    case AST_IN: return func_in(query, args);
+    case AST_CASE: return func_case(query, args);
+    case AST_SUBSCRIPT: return func_call(query, "subscript", args);
+    case AST_FIELD: return resolve_field(analyzer, first, ast->name);
+    default: return first; /* An alias or a sort order, where it has no effect. */
+    }
+}
+
+static const Expr *resolve_operator(const Scope *scope, const Ast *ast) {
+    ExprList args = {0};
+    list_each (arg, ast->args) list_push(scope->analyzer->arena, &args, resolve_expr(scope, *arg));
+    analyzer_at(scope->analyzer, ast->position);
+    return combine(scope->analyzer, ast, args);
+}
+
+const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
+    Arena *arena = scope->analyzer->arena;
+    analyzer_step(scope->analyzer, ast->position);
+    switch (ast->kind) {
+    case AST_LITERAL: return ast->literal;
+    case AST_COLUMN: return resolve_column(scope, ast);
+    case AST_CALL: return resolve_call(scope, ast);
+    case AST_ROW: return resolve_row(scope, ast);
+    case AST_SCALAR_SUBQUERY: return resolve_scalar_subquery(scope, ast);
+    case AST_EXISTS:
+        return subquery_expr(arena, EXPR_EXISTS, type_of(TYPE_BOOLEAN), (ExprList){0}, resolve_subquery(scope, ast));
+    case AST_IN_SUBQUERY: return resolve_in_subquery(scope, ast);
+    case AST_PARAMETER:
+        error_raise("UNBOUND_SQL_PARAMETER",
+                    "Found the unbound parameter: %s. Please, fix `args` and provide a mapping of the parameter to a "
+                    "SQL literal.",
+                    ast->name ? ast->name : arena_printf(arena, "_%u", ast->index));
+    case AST_STAR: error_raise("INVALID_USAGE_OF_STAR_OR_REGEX", "Invalid usage of '*' in %s.", scope->clause);
+    case AST_NAMED_ARGUMENT:
+        error_raise("NAMED_PARAMETERS_NOT_SUPPORTED", "The named argument `%s` is not supported here.", ast->name);
+    case AST_LAMBDA:
+        error_raise("INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
+                    "A lambda function should only be used in a higher order function.");
+    case AST_GROUP:
+    case AST_ROLLUP:
+    case AST_CUBE:
+    case AST_GROUPING_SETS:
+        error_raise("UNSUPPORTED_GROUPING_EXPRESSION", "Grouping sets can only be used in GROUP BY.");
+    default: return resolve_operator(scope, ast);
+    }
+}
+
+ExprList resolve_exprs(const Scope *scope, AstList asts) {
+    Arena *arena = scope->analyzer->arena;
+    ExprList exprs = {0};
+    list_each (ast, asts) {
+        ItemList items = {0};
+        if ((*ast)->kind == AST_STAR)
+            expand_star(scope, *ast, &items);
+        else
+            list_push(arena, &exprs, resolve_expr(scope, *ast));
+        list_each (item, items) list_push(arena, &exprs, item->expr);
+    }
+    return exprs;
+}
+
+const Expr *resolve_condition(const Scope *scope, const Ast *ast) {
+    const Expr *expr = resolve_expr(scope, ast);
+    analyzer_at(scope->analyzer, ast->position);
+    return func_condition(scope->analyzer->query, expr, scope->clause);
+}
+
+void check_orderable(const Analyzer *analyzer, const Expr *expr, Position position) {
+    if (type_contains(expr->type, TYPE_MAP) || type_contains(expr->type, TYPE_INTERVAL))
+        analyzer_fail(analyzer, position, "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE",
+                      "Values of type \"%s\" have no order.", type_sql(analyzer->arena, expr->type));
+}
+
+SortKey resolve_sort_key(const Scope *scope, const Ast *ast) {
+    const Expr *expr = resolve_expr(scope, ast);
+    check_orderable(scope->analyzer, expr, ast->position);
+    return (SortKey){expr, ast->descending, ast->nulls_first};
+}
+
+const Expr *resolve_alone(const Analyzer *analyzer, const Ast *ast, const char *clause) {
+    static const Plan no_columns = {PLAN_VALUES};
+    return resolve_expr(&(Scope){analyzer, &(Resolved){&no_columns}, clause}, ast);
+}
+
+void resolve_item(const Scope *scope, const Ast *ast, ItemList *items) {
+    const Analyzer *analyzer = scope->analyzer;
+    if (ast->kind == AST_STAR) {
+        expand_star(scope, ast, items);
+        return;
+    }
+    if (ast->kind == AST_ALIAS && ast->parts.count != 1)
+        analyzer_fail(analyzer, ast->position, "MULTI_ALIAS_WITHOUT_GENERATOR",
+                      "Multi part aliasing (%s) is not supported with \"%s\" as it is not a generator function.",
+                      name_quoted(analyzer->arena, ast->parts), ast_text(scope, ast->args.items[0]));
+    const Expr *expr = resolve_expr(scope, ast);
+    Match match = ast->kind == AST_COLUMN ? scope_match(scope, ast) : (Match){0};
+    Item item = {expr, {.name = item_name(scope, ast)}, match.qualifier, .is_reference = true};
+    if (!match.expr || match.part_count != ast->parts.count) item = item_new(analyzer, expr, item.column.name);
+    item.position = ast->position;
+    item.is_alias = ast->kind == AST_ALIAS;
+    list_push(analyzer->arena, items, item);
+}
