@@ -32,6 +32,31 @@ void analyzer_step(const Analyzer *analyzer, Position position) {
                     MAX_STEPS, MAX_COLUMNS);
 }
 
+/* A rewrite tells columns apart by id, so a column that is selected twice needs a second one. */
+static Resolved *with_own_ids(const Analyzer *analyzer, Resolved *input, const Plan *plan) {
+    ItemList items = resolved_items(analyzer, input);
+    bool repeats = false;
+    for (uint32_t i = 0; i < items.count; i++) {
+        repeats |= items.items[i].column.id != plan->output.items[i].id;
+        items.items[i].expr = expr_column(analyzer->arena, plan->output.items[i]);
+    }
+    if (!repeats) return input;
+    Resolved *resolved = resolved_project(analyzer, input, plan, items);
+    resolved->below = NULL;
+    return resolved;
+}
+
+static Resolved *resolve_rewrite(const Analyzer *analyzer, const Relation *relation) {
+    RewriteInput *inputs = arena_array(analyzer->arena, RewriteInput, relation->inputs.count);
+    for (uint32_t i = 0; i < relation->inputs.count; i++) {
+        Resolved *input = resolve_relation(analyzer, relation->inputs.items[i]);
+        Relation *stand_in = relation_new(analyzer->arena, REL_RESOLVED, relation->position, NULL);
+        inputs[i] = (RewriteInput){stand_in, resolved_plan(analyzer, input)};
+        stand_in->context = with_own_ids(analyzer, input, inputs[i].plan);
+    }
+    return resolve_relation(analyzer, relation->rewrite(analyzer->query, relation, inputs));
+}
+
 static Resolved *resolve_kind(const Analyzer *analyzer, const Relation *relation) {
     switch (relation->kind) {
     case REL_ONE_ROW: return resolved_one_row(analyzer);
@@ -59,6 +84,8 @@ static Resolved *resolve_kind(const Analyzer *analyzer, const Relation *relation
     case REL_PIVOT: return resolve_pivot(analyzer, relation);
     case REL_UNPIVOT: return resolve_unpivot(analyzer, relation);
     case REL_SAMPLE: return resolve_sample(analyzer, relation);
+    case REL_REWRITE: return resolve_rewrite(analyzer, relation);
+    case REL_RESOLVED: return relation->context;
     }
     error_raise("INTERNAL_ERROR", "Relation kind %d is unknown.", relation->kind);
 }
@@ -95,7 +122,7 @@ static void run_request(void *argument) {
         return;
     }
     const Expr *expr = resolve_alone(analyzer, request->ast, "a constant");
-    if (!expr_is_constant(expr))
+    if (!func_is_constant(expr))
         error_raise("NOT_A_CONSTANT_STRING.NOT_CONSTANT", "The expression must be a constant.");
     request->value = eval_constant(analyzer->query, expr);
 }

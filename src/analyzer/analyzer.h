@@ -10,6 +10,8 @@ typedef struct RelationSource {
      * or a REL_PLAN. A view with a column list is a REL_ALIAS over its query. */
     const Relation *(*find)(void *context, Query *query, NameList name);
     void *context;
+    /* The session's own function of that name, which hides a built-in one; or NULL. Optional. */
+    const struct Function *(*find_function)(void *context, const char *name);
 } RelationSource;
 
 /* The plan is on the query's arena. */

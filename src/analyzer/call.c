@@ -10,8 +10,15 @@ static bool is_one_of(const char *name, const char *const *names) {
 }
 #define NAME_IS(name, ...) is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
 
+const Function *call_function(const Analyzer *analyzer, const Ast *call) {
+    const RelationSource *source = analyzer->analysis->source;
+    const Function *function = call->function;
+    if (!function && source && source->find_function) function = source->find_function(source->context, call->name);
+    return function ? function : func_find(call->name);
+}
+
 static const Function *find_function(const Analyzer *analyzer, const Ast *call) {
-    const Function *function = func_find(call->name);
+    const Function *function = call_function(analyzer, call);
     if (function) return function;
     Arena *arena = analyzer->arena;
     NameList names = {0};
@@ -116,7 +123,8 @@ static ExprList resolve_arguments(const Scope *scope, const Ast *call, const Fun
 static const Expr *resolve_plain_call(const Scope *scope, const Ast *call, const Function *function) {
     ExprList args = resolve_arguments(scope, call, function);
     analyzer_at(scope->analyzer, call->position);
-    return func_call(scope->analyzer->query, call->name, args);
+    Query *query = scope->analyzer->query;
+    return function->flags & FUNC_USER ? function->resolve(query, function, args) : func_call(query, call->name, args);
 }
 
 typedef struct AggregateCall {
@@ -238,8 +246,8 @@ const Expr *resolve_call(const Scope *scope, const Ast *call) {
     return resolve_plain_call(scope, call, function);
 }
 
-bool ast_is_generator(const Ast *ast) {
-    const Function *function = ast->kind == AST_CALL ? func_find(ast->name) : NULL;
+bool ast_is_generator(const Analyzer *analyzer, const Ast *ast) {
+    const Function *function = ast->kind == AST_CALL ? call_function(analyzer, ast) : NULL;
     return function && function->flags & FUNC_GENERATOR;
 }
 

@@ -1,16 +1,8 @@
 /* Expressions, but for names (names.c) and calls (call.c). Types and casts come from func/func.h. */
 #include "analyzer/resolve.h"
 
-static bool varies(const Expr *node) {
-    return node->subquery || node->kind == EXPR_AGGREGATE;
-}
-
-bool expr_is_constant(const Expr *expr) {
-    return !expr_any(expr, varies) && expr_reads_only(expr, (ColumnList){0}) && expr_is_deterministic(expr);
-}
-
-bool ast_is_ordinal(const Ast *ast) {
-    return ast->kind == AST_LITERAL && ast->position.line && ast->literal->type->id == TYPE_INT &&
+bool ast_is_ordinal(const Relation *relation, const Ast *ast) {
+    return ast->kind == AST_LITERAL && !relation->no_ordinals && ast->literal->type->id == TYPE_INT &&
            !ast->literal->nullable;
 }
 

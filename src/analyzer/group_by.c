@@ -12,6 +12,7 @@ typedef struct GroupBy {
     Grouping *grouping;
     const WindowCallList *windows;
     bool has_sets;
+    const Relation *select;
 } GroupBy;
 
 bool select_has_sets(const Relation *select) {
@@ -56,7 +57,7 @@ static const Expr *item_at(const GroupBy *clause, const Ast *ordinal) {
 
 static uint64_t add_key(const GroupBy *clause, const Ast *ast) {
     const Analyzer *analyzer = clause->scope.analyzer;
-    const Expr *key = ast_is_ordinal(ast) ? item_at(clause, ast) : resolve_expr(&clause->scope, ast);
+    const Expr *key = ast_is_ordinal(clause->select, ast) ? item_at(clause, ast) : resolve_expr(&clause->scope, ast);
     if (reads_aggregate(clause, key))
         error_raise("GROUP_BY_AGGREGATE", "Aggregate functions are not allowed in GROUP BY, but \"%s\" has one.",
                     ast_text(&clause->scope, ast));
@@ -138,7 +139,8 @@ void resolve_group_by(const Scope *select_scope, const Relation *select) {
     GroupBy clause = {{analyzer, select_scope->input, "GROUP BY", NAMES_GROUP_BY, select_scope->items},
                       grouping,
                       select_scope->windows,
-                      select_has_sets(select)};
+                      select_has_sets(select),
+                      select};
     if (select->group_by_all) {
         const Ast *all = ast_column(analyzer->arena, select->position, "all");
         if (scope_match(&clause.scope, all).expr)
@@ -146,6 +148,7 @@ void resolve_group_by(const Scope *select_scope, const Relation *select) {
         else
             group_by_all(&clause);
     }
+    list_each (key, select->keys) add_key(&clause, *key);
     SetList sets = {(uint64_t[]){0}, 1};
     list_each (item, select->group_by) sets = cross_sets(&clause, sets, resolve_sets(&clause, *item));
     if (!clause.has_sets) return;

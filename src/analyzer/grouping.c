@@ -143,7 +143,7 @@ static const Expr *rewrite(const Analyzer *analyzer, const Grouping *grouping, c
     Arena *arena = analyzer->arena;
     error_check_stack();
     int place = find_value(arena, grouping->keys, expr);
-    if (place >= 0 && (!expr_is_constant(expr) || (whole && grouping->sets.count)))
+    if (place >= 0 && (!func_is_constant(expr) || (whole && grouping->sets.count)))
         return expr_column(arena, grouping->key_columns.items[place]);
     if (expr->kind == EXPR_COLUMN)
         list_each (call, grouping->calls)

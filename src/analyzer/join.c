@@ -134,7 +134,7 @@ static Resolved *join_generator(const Analyzer *analyzer, const Resolved *left, 
     bool outer = join->join_type == JOIN_LEFT;
     if (right->kind != REL_FUNCTION || (outer && join->condition)) return NULL;
     const Ast *call = ast_call(analyzer->arena, right->position, right->name, right->exprs);
-    if (!ast_is_generator(call)) return NULL;
+    if (!ast_is_generator(analyzer, call)) return NULL;
     Resolved *resolved = generate(analyzer, left, call, names, outer);
     if (!join->condition) return resolved;
     const Expr *condition = resolve_condition(&(Scope){analyzer, resolved, "JOIN"}, join->condition);

@@ -16,17 +16,12 @@ typedef struct Candidate {
     uint32_t depth;
 } Candidate;
 
-static const Attribute *find_attribute(const Resolved *resolved, ColumnId id) {
-    list_each (attribute, resolved->attributes)
-        if (attribute->column.id == id) return attribute;
-    return NULL;
-}
-
 static Candidate search_below(Search *search, const Resolved *node);
 
 static Candidate search_side(Search *search, const Resolved *join, uint32_t side) {
     Candidate candidate = search_below(search, join->sources[side]);
-    return !candidate.match.expr || find_attribute(join, candidate.match.expr->column) ? candidate : (Candidate){0};
+    return !candidate.match.expr || attributes_find(join->attributes, candidate.match.expr->column) ? candidate
+                                                                                                    : (Candidate){0};
 }
 
 static Candidate search_join(Search *search, const Resolved *join) {
@@ -42,13 +37,27 @@ static Candidate search_join(Search *search, const Resolved *join) {
     return left.depth == 0 ? left : right;
 }
 
+static Candidate search_positional(Search *search, const Resolved *node) {
+    Candidate candidate = search_below(search, node->sources[0]);
+    if (!candidate.match.expr) return candidate.frame ? (Candidate){node} : candidate;
+    ItemList items = resolved_items(search->analyzer, node->sources[0]);
+    for (uint32_t i = 0; i < items.count; i++) {
+        if (items.items[i].column.id != candidate.match.expr->column) continue;
+        candidate.match.expr = expr_column(search->analyzer->arena, node->attributes.items[i].column);
+        return candidate;
+    }
+    return (Candidate){0};
+}
+
 static Candidate search_below(Search *search, const Resolved *node) {
     error_check_stack();
     uint32_t depth = 0;
-    for (; node && node->plan_id != search->column->plan_id && !node->sources[1]; node = node->sources[0]) depth++;
+    for (; node && node->plan_id != search->column->plan_id && !node->sources[1] && !node->is_positional;
+         node = node->sources[0])
+        depth++;
     if (!node) return (Candidate){0};
     if (node->plan_id != search->column->plan_id) {
-        Candidate candidate = search_join(search, node);
+        Candidate candidate = node->is_positional ? search_positional(search, node) : search_join(search, node);
         candidate.depth += depth + 1;
         return candidate;
     }
@@ -62,18 +71,19 @@ static Candidate search_below(Search *search, const Resolved *node) {
 /* The column as the scope offers it now, which may be more nullable than it was. */
 static const Attribute *find_offered(const Scope *scope, ColumnId id) {
     for (const Resolved *level = scope->input; level; level = scope->rule == NAMES_BELOW ? level->below : NULL) {
-        const Attribute *attribute = find_attribute(level, id);
+        const Attribute *attribute = attributes_find(level->attributes, id);
         if (attribute) return attribute;
-        if (level->grouping && scope->rule == NAMES_BELOW) return find_attribute(level->grouping->input, id);
+        if (level->grouping && scope->rule == NAMES_BELOW)
+            return attributes_find(level->grouping->input->attributes, id);
     }
     return NULL;
 }
 
-static _Noreturn void fail_foreign(const Scope *scope, const Ast *column) {
+void fail_foreign(const Analyzer *analyzer, const Ast *column) {
     error_raise("CANNOT_RESOLVE_DATAFRAME_COLUMN",
                 "Cannot resolve dataframe column %s. It's probably because of illegal references like "
                 "`df1.select(df2.col(\"a\"))`.",
-                column->parts.count ? name_quoted(scope->analyzer->arena, column->parts) : "*");
+                column->parts.count ? name_quoted(analyzer->arena, column->parts) : "*");
 }
 
 Match lineage_match(const Scope *scope, const Ast *column) {
@@ -84,12 +94,12 @@ Match lineage_match(const Scope *scope, const Ast *column) {
         if (offered)
             return (Match){expr_column(scope->analyzer->arena, offered->column), match.part_count, offered->qualifier};
     }
-    if (!search.seen) fail_foreign(scope, column);
+
     return (Match){0};
 }
 
 const Resolved *lineage_find(const Scope *scope, const Ast *star) {
     const Resolved *frame = search_below(&(Search){scope->analyzer, star}, scope->input).frame;
-    if (!frame) fail_foreign(scope, star);
+    if (!frame) fail_foreign(scope->analyzer, star);
     return frame;
 }

@@ -121,6 +121,12 @@ static bool attribute_has_name(const Analyzer *analyzer, const Attribute *attrib
     return true;
 }
 
+const Attribute *attributes_find(AttributeList attributes, ColumnId id) {
+    list_each (attribute, attributes)
+        if (attribute->column.id == id) return attribute;
+    return NULL;
+}
+
 static Match match_parts(const Analyzer *analyzer, AttributeList attributes, const Ast *column, uint32_t part_count,
                          bool hidden) {
     Arena *arena = analyzer->arena;
@@ -139,6 +145,11 @@ static Match match_parts(const Analyzer *analyzer, AttributeList attributes, con
 }
 
 Match attributes_match(const Analyzer *analyzer, AttributeList attributes, const Ast *column) {
+    if (column->id) {
+        const Attribute *attribute = attributes_find(attributes, column->id);
+        return attribute ? (Match){expr_column(analyzer->arena, attribute->column), 1, attribute->qualifier}
+                         : (Match){0};
+    }
     Match match = {0};
     for (uint32_t count = column->parts.count; count > 0 && !match.expr; count--)
         match = match_parts(analyzer, attributes, column, count, false);
@@ -212,7 +223,8 @@ static Match match_local(const Scope *scope, const Ast *column) {
 }
 
 Match scope_match(const Scope *scope, const Ast *column) {
-    Match match = column->plan_id ? lineage_match(scope, column) : (Match){0};
+    if (column->plan_id) return lineage_match(scope, column);
+    Match match = {0};
     for (const Variable *variable = scope->variables; variable && !match.expr; variable = variable->next)
         if (names_match(scope->analyzer, variable->column.name, column->parts.items[0]))
             match = (Match){expr_column(scope->analyzer->arena, variable->column), 1, .is_variable = true};
@@ -247,6 +259,7 @@ static AttributeList scope_candidates(const Scope *scope) {
 const Expr *resolve_column(const Scope *scope, const Ast *column) {
     const Analyzer *analyzer = scope->analyzer;
     Match match = scope_match(scope, column);
+    if (!match.expr && column->plan_id) fail_foreign(analyzer, column);
     if (!match.expr && bare_function(column))
         return resolve_call(scope, ast_call(analyzer->arena, column->position, bare_function(column), (AstList){0}));
     if (!match.expr) fail_unresolved(analyzer, scope_candidates(scope), column);

@@ -106,9 +106,9 @@ Resolved *resolve_sort(const Analyzer *analyzer, const Relation *sort) {
     SortKeyList order = {0};
     for (uint32_t i = 0; i < (all ? columns.count : sort->exprs.count); i++) {
         const Ast *key = sort->exprs.items[all ? 0 : i], *operand = key->args.items[0];
-        const Expr *expr = all                       ? columns.items[i].expr
-                           : ast_is_ordinal(operand) ? column_at(analyzer, columns, operand)
-                                                     : clause_resolve(&clause, operand);
+        const Expr *expr = all                             ? columns.items[i].expr
+                           : ast_is_ordinal(sort, operand) ? column_at(analyzer, columns, operand)
+                                                           : clause_resolve(&clause, operand);
         check_orderable(analyzer, expr, operand->position);
         list_push(analyzer->arena, &order, (SortKey){expr, key->descending, key->nulls_first});
     }
@@ -131,7 +131,7 @@ Resolved *resolve_repartition(const Analyzer *analyzer, const Resolved *input, A
 
 static int64_t resolve_row_count(const Analyzer *analyzer, const Ast *ast, const char *clause) {
     const Expr *count = resolve_alone(analyzer, ast, clause);
-    if (!expr_is_constant(count))
+    if (!func_is_constant(count))
         error_raise("INVALID_LIMIT_LIKE_EXPRESSION.IS_UNFOLDABLE",
                     "The %s expression must evaluate to a constant value.", clause);
     if (count->type->id != TYPE_INT)

@@ -74,7 +74,7 @@ static void add_value_columns(Pivot *pivot, const Ast *ast) {
     const Analyzer *analyzer = pivot->scope.analyzer;
     Query *query = analyzer->query;
     const Expr *value = resolve_expr(&(Scope){analyzer, pivot->scope.input, "PIVOT"}, ast);
-    if (!expr_is_constant(value))
+    if (!func_is_constant(value))
         error_raise("NON_LITERAL_PIVOT_VALUES", "Literal expressions required for pivot values.");
     if (type_is_nested(value->type) != type_is_nested(pivot->key->type) && value->type->id != TYPE_NULL)
         error_raise("PIVOT_VALUE_DATA_TYPE_MISMATCH",
@@ -143,7 +143,7 @@ static Column value_column(Query *query, GroupList groups, uint32_t place, const
     Column column = column_new(query, name, groups.items[0].values.items[place].expr->type, false);
     list_each (group, groups) {
         const Expr *value = group->values.items[place].expr;
-        const Type *common = common_type_without_strings(query, column.type, value->type);
+        const Type *common = func_common_type_strict(query, column.type, value->type);
         if (!common)
             error_raise("UNPIVOT_VALUE_DATA_TYPE_MISMATCH",
                         "Unpivot value columns must share a least common type, but \"%s\" and \"%s\" do not.",

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "analyzer/analyzer.h"
-#include "func/func.h"
+#include "func/coercion.h"
 
 typedef struct Analysis Analysis;
 typedef struct Grouping Grouping;
@@ -56,6 +56,7 @@ struct Resolved {
     JoinHint hint;         /* For the nearest join above. */
     int64_t plan_id;
     const Resolved *sources[2]; /* For finding the DataFrame that a column was taken from. */
+    bool is_positional;         /* Its columns stand for its source's in order, as a union's do. */
 };
 
 /* One column of a select list. */
@@ -175,6 +176,7 @@ typedef struct Match {
     bool is_variable;
 } Match;
 
+const Attribute *attributes_find(AttributeList attributes, ColumnId id);
 Match attributes_match(const Analyzer *analyzer, AttributeList attributes, const Ast *column);
 Match scope_match(const Scope *scope, const Ast *column);
 const Expr *resolve_column(const Scope *scope, const Ast *column);
@@ -188,8 +190,9 @@ void expand_star(const Scope *scope, const Ast *star, ItemList *items);
 
 /* lineage.c */
 
-/* For a column that names its DataFrame. expr is NULL where only its name can decide. */
+/* For a column that names its DataFrame. */
 Match lineage_match(const Scope *scope, const Ast *column);
+_Noreturn void fail_foreign(const Analyzer *analyzer, const Ast *column);
 /* The DataFrame that a star names. */
 const Resolved *lineage_find(const Scope *scope, const Ast *star);
 
@@ -205,10 +208,9 @@ void check_orderable(const Analyzer *analyzer, const Expr *expr, Position positi
 const Expr *resolve_alone(const Analyzer *analyzer, const Ast *ast, const char *clause);
 /* Adds the one item, or a star's several. */
 void resolve_item(const Scope *scope, const Ast *ast, ItemList *items);
-/* Whether ORDER BY and GROUP BY take it for the position of a column. Only SQL text has those. */
-bool ast_is_ordinal(const Ast *ast);
-/* Whether its value can be known before the query runs. */
-bool expr_is_constant(const Expr *expr);
+/* Whether the ORDER BY or GROUP BY of that relation takes it for the position of a column. */
+bool ast_is_ordinal(const Relation *relation, const Ast *ast);
+
 bool type_contains(const Type *type, TypeId id);
 const Expr *string_literal(Arena *arena, const char *text);
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name);
@@ -217,7 +219,9 @@ const Expr *struct_of_items(const Analyzer *analyzer, ItemList items);
 /* call.c */
 
 const Expr *resolve_call(const Scope *scope, const Ast *call);
-bool ast_is_generator(const Ast *ast);
+/* NULL if there is none of that name. */
+const Function *call_function(const Analyzer *analyzer, const Ast *call);
+bool ast_is_generator(const Analyzer *analyzer, const Ast *ast);
 
 /* A generator's call, and the columns that each of its elements gives. */
 typedef struct Generator {
@@ -279,11 +283,6 @@ const Plan *windows_plan(Arena *arena, const Plan *input, WindowCallList calls);
 Resolved *resolve_hint(const Analyzer *analyzer, const Relation *hint);
 /* Applies the hints in force that name this table or alias. */
 void hints_apply(const Analyzer *analyzer, NameList name, Resolved *resolved);
-
-/* values.c */
-
-/* As func_common_type, but a string and another type have none. */
-const Type *common_type_without_strings(Query *query, const Type *a, const Type *b);
 
 /* One per kind of relation, in the file of that name or its kin. */
 

@@ -14,7 +14,7 @@ typedef struct Select {
 static void add_item(Select *select, const Scope *scope, const Ast *ast) {
     const Analyzer *analyzer = select->analyzer;
     const Ast *operand = ast->kind == AST_ALIAS ? ast->args.items[0] : ast;
-    if (!ast_is_generator(operand)) {
+    if (!ast_is_generator(analyzer, operand)) {
         resolve_item(scope, ast, &select->items);
         return;
     }
@@ -109,8 +109,13 @@ Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, c
     if (select_has_sets(relation)) input = with_nullable_attributes(analyzer, input);
     Select select = {analyzer, .plan = input->plan};
     Grouping *grouping = grouping_create(analyzer, input);
-    Scope scope = {
-        analyzer, input, "SELECT", NAMES_SELECT, &select.items, .grouping = grouping, .windows = &select.windows};
+    Scope scope = {analyzer,
+                   input,
+                   "SELECT",
+                   relation->no_lateral_aliases ? NAMES_INPUT : NAMES_SELECT,
+                   &select.items,
+                   .grouping = grouping,
+                   .windows = &select.windows};
     list_each (ast, relation->exprs) add_item(&select, &scope, *ast);
 
     bool aggregates = relation->has_group_by || relation->group_by_all || relation->condition ||
@@ -124,7 +129,12 @@ Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, c
     }
     add_nodes(&select, having);
 
+    uint32_t visible_count = select.items.count;
+    list_each (attribute, input->attributes)
+        if (attribute->hidden && !aggregates && !relation->distinct)
+            list_push(analyzer->arena, &select.items, item_of_attribute(analyzer, attribute));
     Resolved *resolved = resolved_project(analyzer, input, select.plan, select.items);
+    for (uint32_t i = visible_count; i < select.items.count; i++) resolved->attributes.items[i].hidden = true;
     if (aggregates) resolved->grouping = grouping;
     if (relation->distinct) {
         resolved->plan = plan_distinct(analyzer->arena, resolved->plan);

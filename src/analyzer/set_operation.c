@@ -82,5 +82,6 @@ Resolved *resolve_set_operation(const Analyzer *analyzer, const Relation *operat
     ItemList names = resolved_items(analyzer, first);
     for (uint32_t i = 0; i < names.count; i++) resolved->attributes.items[i].qualifier = names.items[i].qualifier;
     resolved->sources[0] = first;
+    resolved->is_positional = true;
     return resolved;
 }

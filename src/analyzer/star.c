@@ -69,12 +69,24 @@ static void remove_item(const Analyzer *analyzer, ItemList *items, const Ast *co
     *items = kept;
 }
 
+/* As DataFrame.drop: a name drops every column that has it, and a column that is not there is no error. */
+static void drop_items(const Scope *scope, ItemList *items, const Ast *column) {
+    bool by_name = !column->plan_id && !column->id && column->parts.count == 1;
+    Match match = by_name ? (Match){0} : scope_match(scope, column);
+    ItemList kept = {0};
+    list_each (item, *items) {
+        bool dropped =
+            by_name ? names_match(scope->analyzer, item->column.name, column->parts.items[0])
+                    : match.expr && match.part_count >= column->parts.count && match.expr->column == item->column.id;
+        if (!dropped) list_push(scope->analyzer->arena, &kept, *item);
+    }
+    *items = kept;
+}
+
 static ItemList dataframe_items(const Scope *scope, const Ast *star) {
     ItemList items = resolved_items(scope->analyzer, lineage_find(scope, star));
     list_each (item, items) {
-        const Attribute *current = NULL;
-        list_each (attribute, scope->input->attributes)
-            if (attribute->column.id == item->column.id) current = attribute;
+        const Attribute *current = attributes_find(scope->input->attributes, item->column.id);
         if (!current)
             error_raise("MISSING_ATTRIBUTES.RESOLVED_ATTRIBUTE_MISSING_FROM_INPUT",
                         "The column `%s` of that DataFrame is no longer in this one.", item->column.name);
@@ -89,7 +101,12 @@ void expand_star(const Scope *scope, const Ast *star, ItemList *items) {
     ItemList expanded = star->parts.count ? qualified_items(scope, star)
                         : star->plan_id   ? dataframe_items(scope, star)
                                           : resolved_items(analyzer, scope->input);
-    list_each (column, star->args) remove_item(analyzer, &expanded, *column);
+    list_each (column, star->args) {
+        if (star->is_try)
+            drop_items(scope, &expanded, *column);
+        else
+            remove_item(analyzer, &expanded, *column);
+    }
     list_each (item, expanded) {
         item->position = star->position;
         list_push(analyzer->arena, items, *item);

@@ -10,7 +10,7 @@ static ExprList resolve_row_values(const Analyzer *analyzer, const Ast *row) {
     ExprList values = {0};
     list_each (cell, cells) {
         const Expr *value = resolve_alone(analyzer, *cell, "VALUES");
-        if (!expr_is_constant(value))
+        if (!func_is_constant(value))
             analyzer_fail(analyzer, (*cell)->position,
                           "INVALID_INLINE_TABLE.CANNOT_EVALUATE_EXPRESSION_IN_INLINE_TABLE",
                           "Invalid inline table. Its values must be constants.");
@@ -19,17 +19,12 @@ static ExprList resolve_row_values(const Analyzer *analyzer, const Ast *row) {
     return values;
 }
 
-const Type *common_type_without_strings(Query *query, const Type *a, const Type *b) {
-    bool mixes_strings = (a->id == TYPE_STRING) != (b->id == TYPE_STRING) && a->id != TYPE_NULL && b->id != TYPE_NULL;
-    return mixes_strings ? NULL : func_common_type(query, a, b);
-}
-
 static Column values_column(Query *query, const ExprList *rows, uint32_t row_count, uint32_t place) {
     Column column =
         column_new(query, arena_printf(query->arena, "col%u", place + 1), rows[0].items[place]->type, false);
     for (uint32_t row = 0; row < row_count; row++) {
         const Expr *value = rows[row].items[place];
-        const Type *common = common_type_without_strings(query, column.type, value->type);
+        const Type *common = func_common_type_strict(query, column.type, value->type);
         if (!common)
             error_raise("INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE",
                         "Invalid inline table. Found incompatible types in column %u: \"%s\" and \"%s\".", place + 1,
@@ -80,7 +75,7 @@ Resolved *resolve_data(const Analyzer *analyzer, const Relation *data) {
 static int64_t range_argument(const Analyzer *analyzer, const Ast *ast) {
     Query *query = analyzer->query;
     const Expr *value = resolve_alone(analyzer, ast, "range()");
-    if (!expr_is_constant(value)) error_raise("NON_FOLDABLE_ARGUMENT", "The arguments of `range` must be constants.");
+    if (!func_is_constant(value)) error_raise("NON_FOLDABLE_ARGUMENT", "The arguments of `range` must be constants.");
     if (type_is_numeric(value->type) || value->type->id == TYPE_STRING)
         value = eval_constant(query, func_cast(query, value, type_of(TYPE_LONG), MODE_ANSI));
     if (value->type->id != TYPE_LONG || value->nullable)
@@ -109,7 +104,7 @@ static Resolved *resolve_range(const Analyzer *analyzer, AstList args) {
 Resolved *resolve_table_function(const Analyzer *analyzer, const Relation *function) {
     if (!strcasecmp(function->name, "range")) return resolve_range(analyzer, function->exprs);
     const Ast *call = ast_call(analyzer->arena, function->position, function->name, function->exprs);
-    if (!ast_is_generator(call))
+    if (!ast_is_generator(analyzer, call))
         error_raise("UNRESOLVABLE_TABLE_VALUED_FUNCTION", "Could not resolve `%s` to a table-valued function.",
                     function->name);
     const Resolved *input = resolved_one_row(analyzer);

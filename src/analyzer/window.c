@@ -40,7 +40,7 @@ static const Expr *resolve_bound(const Over *over, FrameBound bound) {
     if (bound.kind == BOUND_CURRENT_ROW) return expr_integer(query->arena, type_of(TYPE_LONG), 0);
     if (!bound.distance) return NULL;
     const Expr *distance = resolve_expr(over->scope, bound.distance);
-    if (expr_is_constant(distance)) distance = eval_constant(query, distance);
+    if (func_is_constant(distance)) distance = eval_constant(query, distance);
     if (distance->kind != EXPR_LITERAL || distance->nullable)
         error_raise("DATATYPE_MISMATCH.SPECIFIED_WINDOW_FRAME_WITHOUT_FOLDABLE",
                     "The bound of a window frame must be a constant that is not NULL.");

@@ -24,12 +24,13 @@ typedef LIST(const Relation *) RelationList;
  * Negated forms (NOT IN, IS NOT NULL, IS DISTINCT FROM) are AST_NOT over the plain one. x IS TRUE is x <=> true.
  * current_date, current_timestamp and the like without brackets are AST_COLUMN, since a column may have that name. */
 typedef enum AstKind {
-    AST_LITERAL,   /* literal. Typed and interval literals too. */
-    AST_PARAMETER, /* :name, or ? with its index from 0 and no name. One that reaches the analyzer is unbound. */
-    AST_COLUMN,    /* parts: a.b.c */
-    AST_STAR,      /* parts: the qualifier, perhaps none. args: the AST_COLUMNs of EXCEPT. count(*) has one as arg. */
-    AST_ALIAS,     /* args[0] AS parts: one name, or several for a generator. */
-    AST_CALL,      /* name(args), with distinct, null_treatment, filter, within_group and window. */
+    AST_LITERAL,        /* literal. Typed and interval literals too. */
+    AST_PARAMETER,      /* :name, or ? with its index from 0 and no name. One that reaches the analyzer is unbound. */
+    AST_COLUMN,         /* parts: a.b.c */
+    AST_STAR,           /* parts: the qualifier, perhaps none. args: the AST_COLUMNs of EXCEPT. count(*) has one as arg.
+                         * With is_try, a name in EXCEPT drops all the columns that have it, even none. */
+    AST_ALIAS,          /* args[0] AS parts: one name, or several for a generator. */
+    AST_CALL,           /* name(args), with distinct, null_treatment, filter, within_group and window. */
     AST_NAMED_ARGUMENT, /* name => args[0] */
     AST_CAST,           /* args[0] AS type; is_try for TRY_CAST. */
     AST_AND,            /* Two or more args. */
@@ -99,6 +100,8 @@ struct Ast {
     AstList within_group; /* AST_SORT_KEY */
     const WindowSpec *window;
     const Relation *subquery;
+    const struct Function *function; /* CALL: a FUNC_USER function, to call through its resolve without a lookup. */
+    ColumnId id;                     /* COLUMN: that very column of a RewriteInput, whatever its name; or 0. */
     int64_t plan_id; /* COLUMN, STAR: the Relation.plan_id of the DataFrame that it was taken from, or 0. */
 };
 
@@ -139,7 +142,15 @@ typedef enum RelationKind {
     REL_UNPIVOT,
     /* TABLESAMPLE: rows whose random number lies from lower_fraction to upper_fraction. (n ROWS) is a REL_LIMIT. */
     REL_SAMPLE,
+    /* Stands for what `rewrite` makes of its inputs once their columns are known. name is for plans. */
+    REL_REWRITE,
+    REL_RESOLVED, /* A RewriteInput's relation. context is the analyzer's own. */
 } RelationKind;
+
+typedef struct RewriteInput {
+    const Relation *relation; /* Stands for the input as it was resolved. It may be used once. */
+    const Plan *plan;         /* The same input, for its columns. */
+} RewriteInput;
 
 struct Relation {
     RelationKind kind;
@@ -166,6 +177,10 @@ struct Relation {
     double lower_fraction, upper_fraction;
     bool has_seed, with_replacement;
     int64_t seed;
+    bool no_ordinals;        /* SELECT, SORT: an integer in GROUP BY or ORDER BY is a constant, not a position. */
+    bool no_lateral_aliases; /* SELECT: items do not see each other. */
+    const Relation *(*rewrite)(Query *query, const Relation *relation, const RewriteInput *inputs);
+    void *context;
     int64_t plan_id; /* Spark Connect's plan id plus one; 0 if it has none. */
 };
 

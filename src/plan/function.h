@@ -29,6 +29,7 @@ typedef enum FunctionFlag {
     FUNC_INTERNAL = 1 << 7,    /* Made by rewrites: not for users, and not in the reference. */
     FUNC_WINDOW_ONLY = 1 << 8, /* Resolves to EXPR_AGGREGATE, and needs OVER. */
     FUNC_GENERATOR = 1 << 9,   /* Gives an ARRAY<STRUCT> per row, whose elements PLAN_GENERATE turns into rows. */
+    FUNC_USER = 1 << 14,       /* A session's own, and so not in the registry. */
     FUNC_NARROW = 1 << 15,     /* The kernel takes flat arguments in which decimals may be narrow. */
 } FunctionFlag;
 

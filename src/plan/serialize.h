@@ -14,7 +14,7 @@ typedef struct PlanBindings {
     void *context;
 } PlanBindings;
 
-/* A stage or a snapshot is written as its address, which serves as a handle. */
+/* A stage, a snapshot or a FUNC_USER function is written as its address, which serves as a handle. */
 void plan_serialize(Buffer *out, const Plan *plan);
 /* Within one process, find_snapshot and find_stage may be NULL: a handle is then taken as the address that it was.
  * Column ids stay as they were. The plan is on the query's arena and does not point into the bytes. */

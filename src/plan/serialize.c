@@ -1,0 +1,256 @@
+/* One function per structure both writes and reads it, so the two directions cannot disagree. Each takes the value to
+ * write, or NULL when reading, and returns what it read. Numbers are little-endian at their own width. */
+#include "plan/serialize.h"
+
+#include "vector/page.h"
+
+enum { PLAN_MAGIC = 0x4c50544d /* MTPL */, PLAN_VERSION = 1 };
+
+typedef struct Codec {
+    Arena *arena;
+    Buffer *out; /* NULL when reading. */
+    const char *next, *end;
+    const PlanBindings *bindings;
+} Codec;
+
+static void require_bytes(const Codec *codec, size_t length) {
+    if (!codec->out && length > (size_t)(codec->end - codec->next))
+        error_raise("INTERNAL_ERROR", "A serialized plan ends too early.");
+}
+
+static void code_bytes(Codec *codec, void *bytes, size_t length) {
+    if (codec->out) {
+        buffer_append(codec->out, bytes, length);
+        return;
+    }
+    require_bytes(codec, length);
+    memcpy(bytes, codec->next, length);
+    codec->next += length;
+}
+#define CODE(codec, field) code_bytes(codec, &(field), sizeof(field))
+
+/* Codes whether there is a structure. Returns a copy of it to write from, a cleared one to read into, or NULL. */
+static void *code_start(Codec *codec, const void *source, size_t bytes) {
+    error_check_stack();
+    bool present = source;
+    CODE(codec, present);
+    if (!present) return NULL;
+    return source ? arena_copy(codec->arena, source, bytes) : arena_calloc(codec->arena, bytes);
+}
+
+/* Likewise for a list's items. */
+static void *code_items(Codec *codec, const void *items, uint32_t *count, size_t item_bytes) {
+    CODE(codec, *count);
+    require_bytes(codec, *count);
+    if (!*count) return NULL;
+    return items ? arena_copy(codec->arena, items, *count * item_bytes)
+                 : arena_calloc(codec->arena, *count * item_bytes);
+}
+#define CODE_EACH(codec, item, list)                                                                                   \
+    (list).items = code_items(codec, (list).items, &(list).count, sizeof(__typeof__(*(list).items)));                  \
+    (list).capacity = (list).count;                                                                                    \
+    list_each (item, list)
+
+static const char *code_text(Codec *codec, const char *text) {
+    uint32_t bytes = text ? strlen(text) + 1 : 0;
+    char *copy = code_items(codec, text, &bytes, 1);
+    if (!copy) return NULL;
+    code_bytes(codec, copy, bytes - 1);
+    return copy;
+}
+
+static const void *code_handle(Codec *codec, const void *address) {
+    CODE(codec, address);
+    return address;
+}
+
+static const Type *code_type(Codec *codec, const Type *source);
+
+static void code_fields(Codec *codec, FieldList *fields) {
+    CODE_EACH(codec, field, *fields) {
+        field->name = code_text(codec, field->name);
+        field->type = code_type(codec, field->type);
+        CODE(codec, field->nullable);
+    }
+}
+
+static const Type *code_type(Codec *codec, const Type *source) {
+    Type *type = code_start(codec, source, sizeof *type);
+    CODE(codec, type->id);
+    CODE(codec, type->precision);
+    CODE(codec, type->scale);
+    CODE(codec, type->first_unit);
+    CODE(codec, type->last_unit);
+    code_fields(codec, &type->fields);
+    return type;
+}
+
+static const Batch *code_batch(Codec *codec, const Batch *batch, const Type *const *types, uint32_t column_count) {
+    PagePlan plan = codec->out ? page_plan(codec->arena, batch) : (PagePlan){0};
+    uint64_t bytes = plan.bytes;
+    CODE(codec, bytes);
+    require_bytes(codec, bytes);
+    void *page = arena_calloc(codec->arena, bytes);
+    if (codec->out) page_pack(plan, page);
+    code_bytes(codec, page, bytes);
+    return codec->out ? batch : page_unpack(codec->arena, page, types, column_count);
+}
+
+static const Vector *code_value(Codec *codec, const Vector *value, const Type *type) {
+    Batch row = {1, 1, &value};
+    const Batch *coded = code_batch(codec, &row, &type, 1);
+    return coded->columns[0];
+}
+
+static const Function *code_function(Codec *codec, const Function *function) {
+    bool by_handle = function && function->flags & FUNC_USER;
+    CODE(codec, by_handle);
+    if (by_handle) return code_handle(codec, function);
+    const char *name = code_text(codec, function ? function->name : NULL);
+    if (codec->out || !name) return function;
+    function = codec->bindings->find_function(name);
+    if (!function) error_raise("INTERNAL_ERROR", "A serialized plan calls the unknown function `%s`.", name);
+    return function;
+}
+
+static const Plan *code_plan(Codec *codec, const Plan *source);
+static const Expr *code_expr(Codec *codec, const Expr *source);
+
+static void code_exprs(Codec *codec, ExprList *exprs) {
+    CODE_EACH(codec, expr, *exprs) {
+        *expr = code_expr(codec, *expr);
+    }
+}
+
+static const Expr *code_expr(Codec *codec, const Expr *source) {
+    Expr *expr = code_start(codec, source, sizeof *expr);
+    if (!expr) return NULL;
+    CODE(codec, expr->kind);
+    expr->type = code_type(codec, expr->type);
+    CODE(codec, expr->nullable);
+    code_exprs(codec, &expr->args);
+    if (expr->kind == EXPR_LITERAL) expr->value = code_value(codec, expr->value, expr->type);
+    CODE(codec, expr->column);
+    expr->name = code_text(codec, expr->name);
+    CODE(codec, expr->op);
+    CODE(codec, expr->mode);
+    expr->function = code_function(codec, expr->function);
+    CODE(codec, expr->distinct);
+    CODE(codec, expr->ignore_nulls);
+    expr->filter = code_expr(codec, expr->filter);
+    expr->subquery = code_plan(codec, expr->subquery);
+    return expr;
+}
+
+static void code_columns(Codec *codec, ColumnList *columns) {
+    CODE_EACH(codec, column, *columns) {
+        CODE(codec, column->id);
+        column->name = code_text(codec, column->name);
+        column->type = code_type(codec, column->type);
+        CODE(codec, column->nullable);
+    }
+}
+
+static const Table *code_table(Codec *codec, const Table *source) {
+    Table *table = code_start(codec, source, sizeof *table);
+    if (!table) return NULL;
+    table->name = code_text(codec, table->name);
+    CODE(codec, table->format);
+    CODE_EACH(codec, path, table->paths) {
+        *path = code_text(codec, *path);
+    }
+    CODE_EACH(codec, option, table->options) {
+        option->key = code_text(codec, option->key);
+        option->value = code_text(codec, option->value);
+    }
+    code_fields(codec, &table->fields);
+    CODE(codec, table->partition_field_count);
+    CODE(codec, table->schema_given);
+    table->snapshot = (struct Snapshot *)code_handle(codec, table->snapshot);
+    const PlanBindings *bindings = codec->bindings;
+    if (bindings && bindings->find_snapshot)
+        table->snapshot = bindings->find_snapshot(bindings->context, table, (uintptr_t)table->snapshot);
+    return table;
+}
+
+static void code_source(Codec *codec, Plan *plan) {
+    plan->table = code_table(codec, plan->table);
+    code_columns(codec, &plan->read);
+    CODE_EACH(codec, field, plan->fields) {
+        CODE(codec, *field);
+    }
+    if (plan->kind == PLAN_VALUES)
+        plan->rows = code_batch(codec, plan->rows, columns_types(codec->arena, plan->output), plan->output.count);
+    CODE(codec, plan->start);
+    CODE(codec, plan->end);
+    CODE(codec, plan->step);
+    plan->stage = (struct Stage *)code_handle(codec, plan->stage);
+    const PlanBindings *bindings = codec->bindings;
+    if (plan->stage && bindings && bindings->find_stage)
+        plan->stage = bindings->find_stage(bindings->context, (uintptr_t)plan->stage);
+}
+
+static void code_plan_exprs(Codec *codec, Plan *plan) {
+    plan->condition = code_expr(codec, plan->condition);
+    code_exprs(codec, &plan->exprs);
+    code_exprs(codec, &plan->keys);
+    CODE_EACH(codec, key, plan->order) {
+        key->expr = code_expr(codec, key->expr);
+        CODE(codec, key->descending);
+        CODE(codec, key->nulls_first);
+    }
+    CODE_EACH(codec, frame, plan->frames) {
+        CODE(codec, frame->by_rows);
+        frame->lower = code_expr(codec, frame->lower);
+        frame->upper = code_expr(codec, frame->upper);
+    }
+}
+
+static const Plan *code_plan(Codec *codec, const Plan *source) {
+    Plan *plan = code_start(codec, source, sizeof *plan);
+    if (!plan) return NULL;
+    CODE(codec, plan->kind);
+    CODE_EACH(codec, input, plan->inputs) {
+        *input = code_plan(codec, *input);
+    }
+    code_columns(codec, &plan->output);
+    CODE(codec, plan->estimated_rows);
+    code_plan_exprs(codec, plan);
+    code_source(codec, plan);
+    CODE(codec, plan->join_type);
+    for (int side = 0; side < 2; side++) {
+        CODE(codec, plan->hints[side].strategy);
+        CODE(codec, plan->hints[side].skewed);
+    }
+    CODE(codec, plan->lateral);
+    CODE(codec, plan->outer);
+    CODE(codec, plan->within_partitions);
+    CODE(codec, plan->limit);
+    CODE(codec, plan->offset);
+    CODE(codec, plan->partition_count);
+    CODE(codec, plan->shared_id);
+    plan->name = code_text(codec, plan->name);
+    CODE(codec, plan->all);
+    return plan;
+}
+
+static void code_header(Codec *codec) {
+    uint32_t magic = PLAN_MAGIC, version = PLAN_VERSION;
+    CODE(codec, magic);
+    CODE(codec, version);
+    if (magic != PLAN_MAGIC || version != PLAN_VERSION)
+        error_raise("INTERNAL_ERROR", "The bytes are no serialized plan of version %d.", PLAN_VERSION);
+}
+
+void plan_serialize(Buffer *out, const Plan *plan) {
+    Codec codec = {arena_create(out->arena), out};
+    code_header(&codec);
+    code_plan(&codec, plan);
+    arena_destroy(codec.arena);
+}
+
+const Plan *plan_deserialize(Query *query, const PlanBindings *bindings, const void *bytes, size_t length) {
+    Codec codec = {query->arena, NULL, bytes, (const char *)bytes + length, bindings};
+    code_header(&codec);
+    return code_plan(&codec, NULL);
+}
