@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "eval/eval.h"
+#include "func/coercion.h"
 
 enum { TEXT_BLOCK_BYTES = 32768, LEAST_TEXT_ROOM_BYTES = 512, EXCERPT_CHARACTERS = 200 };
 
@@ -105,17 +105,8 @@ const Expr *resolve_try(Query *query, const Function *function, ExprList args) {
 }
 
 const char *constant_text(Query *query, const Function *function, ExprList args, uint32_t index) {
-    const Expr *arg = func_argument_as(query, function, args, index, type_of(TYPE_STRING));
-    if (!expr_reads_only(arg, (ColumnList){0}) || !expr_is_deterministic(arg))
-        error_raise("NON_FOLDABLE_ARGUMENT", "Argument %u of `%s` must be a constant.", index + 1, function->name);
-    const Vector *value = eval_constant(query, arg)->value;
+    const Vector *value = func_constant_argument(query, function, args, index, type_of(TYPE_STRING))->value;
     if (vector_is_null(value, 0)) return NULL;
     Text text = text_of(vector_string_at(value, 0));
     return arena_strndup(query->arena, text.bytes, text.length);
-}
-
-void raise_argument_type(Query *query, const Function *function, ExprList args, uint32_t index, const char *wanted) {
-    error_raise("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
-                "Argument %u of `%s` must be %s, but it has the type \"%s\".", index + 1, function->name, wanted,
-                type_sql(query->arena, args.items[index]->type));
 }

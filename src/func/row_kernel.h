@@ -113,5 +113,3 @@ static ALWAYS_INLINE const void *arg_compiled(const Call *call, uint32_t arg, ui
 const Expr *resolve_try(Query *query, const Function *function, ExprList args);
 /* The value of an argument that must be a constant STRING; NULL for NULL. */
 const char *constant_text(Query *query, const Function *function, ExprList args, uint32_t index);
-_Noreturn void raise_argument_type(Query *query, const Function *function, ExprList args, uint32_t index,
-                                   const char *wanted);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/cpu.h"
+#include "func/coercion.h"
 #include "func/time_kernel.h"
 #include "types/decimal.h"
 
@@ -235,7 +236,7 @@ const Expr *func_time_arithmetic(Query *query, char op, ExprList args) {
     const Expr *left = args.items[0];
     if (args.count == 1) {
         if (!is_interval(left) || (op == 'a' && left->type->id == TYPE_INTERVAL))
-            raise_argument_type(query, func_find(op == 'a' ? "abs" : "negative"), args, 0, "a number or an interval");
+            func_wrong_type(query, op == 'a' ? "abs" : "negative", args, 0, "NUMERIC or INTERVAL");
         return func_node(query, func_find(op == 'a' ? "interval_abs" : "interval_negate"), left->type, args);
     }
     const Expr *right = args.items[1], *result = resolve_operator(query, op, left, right);

@@ -22,6 +22,12 @@ static inline bool byte_is_letter(char byte) {
     return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
 }
 
+/* -1 for a byte that is not one. */
+static inline int hex_digit(char byte) {
+    if (byte_is_digit(byte)) return byte - '0';
+    return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'f' ? (byte | 0x20) - 'a' + 10 : -1;
+}
+
 static inline size_t cursor_left(const TextCursor *cursor) {
     return (size_t)(cursor->end - cursor->at);
 }

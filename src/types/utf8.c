@@ -54,6 +54,16 @@ Text utf8_repair(Arena *arena, Text text) {
     return (Text){out.data, out.length};
 }
 
+void hex_write(Buffer *out, Text bytes, const char *digits) {
+    char *at = buffer_reserve(out, 2 * bytes.length);
+    for (size_t i = 0; i < bytes.length; i++) {
+        uint8_t byte = (uint8_t)bytes.bytes[i];
+        at[2 * i] = digits[byte >> 4];
+        at[2 * i + 1] = digits[byte & 15];
+    }
+    out->length += 2 * bytes.length;
+}
+
 size_t text_find(Text text, Text needle) {
     if (needle.length == 0) return 0;
     if (cpu_level == CPU_AVX512) return text_find_avx512(text, needle);

@@ -88,5 +88,11 @@ bool utf8_is_valid(Text text);
 /* The text itself if it is valid, or else a copy with REPLACEMENT_CHARACTER for what is not. */
 Text utf8_repair(Arena *arena, Text text);
 
+#define HEX_CAPITALS "0123456789ABCDEF"
+#define HEX_SMALL_LETTERS "0123456789abcdef"
+
+/* Two of these digits for each byte. */
+void hex_write(Buffer *out, Text bytes, const char *digits);
+
 /* The offset of the needle's first occurrence, or TEXT_NOT_FOUND. */
 size_t text_find(Text text, Text needle);
