@@ -1,7 +1,7 @@
 /* Breaks aggregate calls down into shared accumulators, and puts their results together. */
 #include "func/aggregate.h"
 
-#include "eval/eval.h"
+#include "func/coercion.h"
 #include "func/func.h"
 
 static bool is_same(const Expr *a, const Expr *b) {
@@ -81,7 +81,7 @@ const Expr *aggregate_within_group(Query *query, const Function *function, ExprL
     if (!function->aggregate || !function->aggregate->resolve_ordered)
         error_raise("INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX",
                     "The function `%s` does not support WITHIN GROUP (ORDER BY ...).", function->name);
-    list_each (key, order) aggregate_check_orderable(query, function, key->expr);
+    list_each (key, order) func_check_orderable(query, function->name, key->expr->type);
     return function->aggregate->resolve_ordered(query, function, args, order);
 }
 
@@ -90,25 +90,4 @@ Expr *aggregate_node(Query *query, const Function *function, const Type *type, E
     call->function = function;
     call->mode = func_mode(query);
     return call;
-}
-
-const Expr *aggregate_constant(Query *query, const Function *function, ExprList args, uint32_t index,
-                               const Type *type) {
-    const Expr *argument = func_argument_as(query, function, args, index, type);
-    if (!expr_reads_only(argument, (ColumnList){0}) || !expr_is_deterministic(argument))
-        error_raise("DATATYPE_MISMATCH.NON_FOLDABLE_INPUT", "Argument %u of `%s` must be a constant.", index + 1,
-                    function->name);
-    return eval_constant(query, argument);
-}
-
-static bool is_orderable(const Type *type) {
-    list_each (field, type->fields)
-        if (!is_orderable(field->type)) return false;
-    return type->id != TYPE_MAP && type->id != TYPE_INTERVAL;
-}
-
-void aggregate_check_orderable(Query *query, const Function *function, const Expr *argument) {
-    if (!is_orderable(argument->type))
-        error_raise("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", "`%s` does not support ordering on type \"%s\".",
-                    function->name, type_sql(query->arena, argument->type));
 }

@@ -71,7 +71,3 @@ typedef struct AggregateOps {
 
 /* For resolve callbacks: an EXPR_AGGREGATE with the arguments as they are. */
 Expr *aggregate_node(Query *query, const Function *function, const Type *type, ExprList args);
-/* For resolve callbacks: the value of an argument that must be a constant, as a literal of the given type. */
-const Expr *aggregate_constant(Query *query, const Function *function, ExprList args, uint32_t index, const Type *type);
-/* For resolve callbacks: raises unless values of the argument's type have an order. */
-void aggregate_check_orderable(Query *query, const Function *function, const Expr *argument);

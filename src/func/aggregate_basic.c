@@ -1,5 +1,6 @@
 /* The everyday aggregate functions: counts, sums, averages, extremes, and one value of a group. */
 #include "func/aggregate.h"
+#include "func/coercion.h"
 #include "func/family.h"
 #include "types/decimal.h"
 
@@ -204,7 +205,7 @@ static const AccumulatorOps *row_at_end(const Expr *call) {
 
 static const Expr *extreme_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 1, 1);
-    aggregate_check_orderable(query, function, args.items[0]);
+    func_check_orderable(query, function->name, args.items[0]->type);
     return aggregate_node(query, function, args.items[0]->type, args);
 }
 
@@ -229,7 +230,7 @@ static const Vector *second_partial(const AggregateFinish *finish) {
 
 static const Expr *extreme_by_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 2, 2);
-    aggregate_check_orderable(query, function, args.items[1]);
+    func_check_orderable(query, function->name, args.items[1]->type);
     return aggregate_node(query, function, args.items[0]->type, args);
 }
 
@@ -246,7 +247,7 @@ static const Expr *first_resolve(Query *query, const Function *function, ExprLis
     func_check_count(function, args, 1, 2);
     Expr *call = aggregate_node(query, function, args.items[0]->type, EXPRS(query->arena, args.items[0]));
     if (args.count == 2) {
-        const Vector *flag = aggregate_constant(query, function, args, 1, type_of(TYPE_BOOLEAN))->value;
+        const Vector *flag = func_constant_argument(query, function, args, 1, type_of(TYPE_BOOLEAN))->value;
         call->ignore_nulls = !vector_is_null(flag, 0) && vector_int_at(flag, 0);
     }
     return call;

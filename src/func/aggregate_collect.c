@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "func/aggregate.h"
+#include "func/coercion.h"
 #include "func/family.h"
 #include "vector/compare.h"
 
@@ -64,7 +65,7 @@ static SortedLists sort_lists_by(const AggregateFinish *finish, uint32_t column)
 static const Expr *collect_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 1, 1);
     if (function->aggregate->duplicates == DUPLICATES_DROPPED)
-        aggregate_check_orderable(query, function, args.items[0]);
+        func_check_orderable(query, function->name, args.items[0]->type);
     return aggregate_node(query, function, type_array(query->arena, args.items[0]->type, false), args);
 }
 
@@ -113,14 +114,14 @@ static const AggregateOps set_ops = {values_request, set_finish, DUPLICATES_DROP
 /* mode: (x, whether the greatest of equally frequent values wins) */
 
 static const Expr *mode_node(Query *query, const Function *function, const Expr *value, bool greatest) {
-    aggregate_check_orderable(query, function, value);
+    func_check_orderable(query, function->name, value->type);
     return aggregate_node(query, function, value->type,
                           EXPRS(query->arena, value, expr_boolean(query->arena, greatest)));
 }
 
 static const Expr *mode_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 1, 2);
-    if (args.count == 2) aggregate_constant(query, function, args, 1, type_of(TYPE_BOOLEAN));
+    if (args.count == 2) func_constant_argument(query, function, args, 1, type_of(TYPE_BOOLEAN));
     return mode_node(query, function, args.items[0], false);
 }
 
@@ -162,7 +163,7 @@ static const Expr *listagg_resolve_ordered(Query *query, const Function *functio
     ExprList all = {0};
     list_push(arena, &all, func_argument_as(query, function, args, 0, type));
     list_push(arena, &all,
-              args.count == 2 ? aggregate_constant(query, function, args, 1, type) : expr_null(arena, type));
+              args.count == 2 ? func_constant_argument(query, function, args, 1, type) : expr_null(arena, type));
     list_each (key, order) {
         int direction = (key->descending ? DESCENDING : 0) | (key->nulls_first ? 0 : NULLS_LAST);
         list_extend(arena, &all, EXPRS(arena, key->expr, expr_integer(arena, type_of(TYPE_INT), direction)));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "func/aggregate.h"
+#include "func/coercion.h"
 #include "func/family.h"
 #include "vector/compare.h"
 
@@ -19,7 +20,7 @@ static const Vector *fractions_of(const Expr *literal, ListRef *range) {
 static const Expr *fractions_argument(Query *query, const Function *function, ExprList args, uint32_t index) {
     const Type *type = type_of(TYPE_DOUBLE);
     if (args.items[index]->type->id == TYPE_ARRAY) type = type_array(query->arena, type, true);
-    const Expr *literal = aggregate_constant(query, function, args, index, type);
+    const Expr *literal = func_constant_argument(query, function, args, index, type);
     if (vector_is_null(literal->value, 0))
         error_raise("DATATYPE_MISMATCH.UNEXPECTED_NULL", "The percentage of `%s` must not be NULL.", function->name);
     ListRef range;
@@ -65,7 +66,7 @@ static const Expr *median_resolve(Query *query, const Function *function, ExprLi
 static const Expr *approximate_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 2, 3);
     const Vector *accuracy =
-        args.count == 3 ? aggregate_constant(query, function, args, 2, type_of(TYPE_LONG))->value : NULL;
+        args.count == 3 ? func_constant_argument(query, function, args, 2, type_of(TYPE_LONG))->value : NULL;
     if (accuracy && (vector_is_null(accuracy, 0) || vector_int_at(accuracy, 0) <= 0))
         error_raise("DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE", "The accuracy of `%s` must be positive.", function->name);
     return percentile_node(query, function, args, false);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "func/aggregate.h"
+#include "func/coercion.h"
 #include "func/family.h"
 
 /* A group has 2^bits registers of one byte. The most is an error of 0.2%, and 256 KB per group. */
@@ -105,7 +106,7 @@ static const Expr *sketch_resolve(Query *query, const Function *function, ExprLi
     Arena *arena = query->arena;
     double error = 0.05;
     if (args.count == 2) {
-        const Vector *given = aggregate_constant(query, function, args, 1, type_of(TYPE_DOUBLE))->value;
+        const Vector *given = func_constant_argument(query, function, args, 1, type_of(TYPE_DOUBLE))->value;
         error = vector_is_null(given, 0) ? NAN : vector_double_at(given, 0);
     }
     double bits = ceil(2 * log(1.106 / error) / log(2));

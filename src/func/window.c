@@ -1,6 +1,7 @@
 #include "func/window.h"
 
 #include "func/aggregate.h"
+#include "func/coercion.h"
 #include "func/family.h"
 
 WindowFunction window_function_of(const Expr *call) {
@@ -21,7 +22,7 @@ static const Expr *count_argument(Query *query, const Function *function, ExprLi
                                   int64_t least) {
     int64_t count = 1;
     if (index < args.count) {
-        const Vector *value = aggregate_constant(query, function, args, index, type_of(TYPE_INT))->value;
+        const Vector *value = func_constant_argument(query, function, args, index, type_of(TYPE_INT))->value;
         if (vector_is_null(value, 0))
             error_raise("DATATYPE_MISMATCH.UNEXPECTED_NULL", "Argument %u of `%s` must not be NULL.", index + 1,
                         function->name);
@@ -41,7 +42,7 @@ static const Expr *ntile_resolve(Query *query, const Function *function, ExprLis
 
 static bool flag_argument(Query *query, const Function *function, ExprList args, uint32_t index) {
     if (index >= args.count) return false;
-    const Vector *flag = aggregate_constant(query, function, args, index, type_of(TYPE_BOOLEAN))->value;
+    const Vector *flag = func_constant_argument(query, function, args, index, type_of(TYPE_BOOLEAN))->value;
     return !vector_is_null(flag, 0) && vector_int_at(flag, 0);
 }
 
