@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "analyzer/resolve.h"
+#include "func/aggregate.h"
 
 static bool is_one_of(const char *name, const char *const *names) {
     for (; *names; names++)
@@ -46,15 +47,6 @@ static void check_syntax(const Ast *call, const Function *function) {
     if (call->null_treatment == NULLS_IGNORE &&
         !NAME_IS(call->name, "first", "last", "first_value", "last_value", "any_value", "nth_value", "lead", "lag"))
         fail_syntax(call, "IGNORE NULLS");
-    if (call->within_group.count && !NAME_IS(call->name, "percentile_cont", "percentile_disc", "mode"))
-        fail_syntax(call, "WITHIN GROUP (ORDER BY ...)");
-    if (call->within_group.count > 1)
-        error_raise("INVALID_WITHIN_GROUP_EXPRESSION.WRONG_NUM_ORDERINGS",
-                    "The function `%s` requires 1 ordering in WITHIN GROUP but got %u.", call->name,
-                    call->within_group.count);
-    if (!call->within_group.count && NAME_IS(call->name, "percentile_cont", "percentile_disc"))
-        error_raise("INVALID_WITHIN_GROUP_EXPRESSION.WITHIN_GROUP_MISSING",
-                    "WITHIN GROUP is required for the function `%s`.", call->name);
     if (function->flags & FUNC_WINDOW_ONLY && !call->window)
         error_raise("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", "Window function `%s` requires an OVER clause.", call->name);
 }
@@ -112,18 +104,16 @@ static ExprList resolve_arguments(const Scope *scope, const Ast *call, const Fun
     if (counts_rows(call)) return (ExprList){0};
     list_each (arg, call->args)
         if ((*arg)->kind == AST_LAMBDA) return resolve_with_lambdas(scope, call, function);
-    if (!call->within_group.count) return resolve_exprs(scope, call->args);
-    SortKey order = resolve_sort_key(scope, call->within_group.items[0]);
-    ExprList args = EXPRS(arena, order.expr);
-    list_extend(arena, &args, resolve_exprs(scope, call->args));
-    list_push(arena, &args, expr_boolean(arena, order.descending));
-    return args;
+    return resolve_exprs(scope, call->args);
 }
 
 static const Expr *resolve_plain_call(const Scope *scope, const Ast *call, const Function *function) {
     ExprList args = resolve_arguments(scope, call, function);
-    analyzer_at(scope->analyzer, call->position);
     Query *query = scope->analyzer->query;
+    SortKeyList order = {0};
+    list_each (key, call->within_group) list_push(query->arena, &order, resolve_sort_key(scope, *key));
+    analyzer_at(scope->analyzer, call->position);
+    if (order.count) return aggregate_within_group(query, function, args, order);
     return function->flags & FUNC_USER ? function->resolve(query, function, args) : func_call(query, call->name, args);
 }
 

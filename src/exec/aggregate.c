@@ -3,9 +3,9 @@
  * list of DISTINCT arguments is a stream of its own, which is first grouped by the keys and those arguments:
  *     k, sum(a), count(DISTINCT b)   =>   rows (k, a) ---------------------> groups by k
  *                                         rows (k, b) -> groups by (k, b) ------^
- * The grouping itself is exec/grouping.c, or one small table per worker when the caller keeps groups together. */
+ * The grouping itself is exec/grouper.c, or one small table per worker when the caller keeps groups together. */
 #include "exec/breaker.h"
-#include "exec/grouping.h"
+#include "exec/grouper.h"
 #include "func/func.h"
 
 /* An ordinal is the morsel's sequence number, and below it this many bits for the row. */
@@ -21,7 +21,7 @@ typedef struct Stream {
     ColumnList distinct_rows; /* The keys, the values, and the ordinal of their first row if that is needed. */
     const GroupLayout *layout;
     Projection *projection; /* From distinct rows to keys and arguments. */
-    Grouping *grouping;
+    Grouper *grouper;
 } Stream;
 
 typedef struct Local {
@@ -40,8 +40,8 @@ typedef struct Aggregate {
     LIST(Stream) streams;
     const GroupLayout *layout;
     Local *locals;
-    Grouping *grouping; /* NULL when clustered. */
-    Sink *next;         /* When clustered. */
+    Grouper *grouper; /* NULL when clustered. */
+    Sink *next;       /* When clustered. */
 } Aggregate;
 
 /* Planning. */
@@ -211,8 +211,8 @@ static Local *clustered_local(const Aggregate *aggregate, Worker *worker) {
 }
 
 static void add_to_groups(const Aggregate *aggregate, Worker *worker, uint32_t stream, const Batch *batch) {
-    if (aggregate->grouping)
-        grouping_add(aggregate->grouping, worker, stream, batch);
+    if (aggregate->grouper)
+        grouper_add(aggregate->grouper, worker, stream, batch);
     else
         group_table_add(clustered_local(aggregate, worker)->table, worker->scratch, stream, batch);
 }
@@ -229,8 +229,8 @@ static bool aggregate_push(Sink *sink, Worker *worker, const Batch *batch) {
             rows->columns[j] = computed->columns[stream->columns.items[j]];
         if (!stream->layout)
             add_to_groups(aggregate, worker, i, rows);
-        else if (stream->grouping)
-            grouping_add(stream->grouping, worker, 0, rows);
+        else if (stream->grouper)
+            grouper_add(stream->grouper, worker, 0, rows);
         else
             group_table_add(clustered_local(aggregate, worker)->distinct_tables[i], worker->scratch, 0, rows);
     }
@@ -254,20 +254,19 @@ static bool distinct_rows_push(Sink *sink, Worker *worker, const Batch *batch) {
 static void aggregate_emit(Breaker *breaker, Sink *next) {
     const Aggregate *aggregate = (const Aggregate *)breaker;
     for (uint32_t i = 0; i < aggregate->streams.count; i++)
-        if (aggregate->streams.items[i].grouping)
-            grouping_emit(aggregate->streams.items[i].grouping,
-                          &(DistinctRows){{distinct_rows_push}, aggregate, i}.sink);
-    grouping_emit(aggregate->grouping, next);
+        if (aggregate->streams.items[i].grouper)
+            grouper_emit(aggregate->streams.items[i].grouper, &(DistinctRows){{distinct_rows_push}, aggregate, i}.sink);
+    grouper_emit(aggregate->grouper, next);
 }
 
 Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     Aggregate *aggregate = plan_operator(exec, plan);
     double rows = plan_input(plan, 0)->estimated_rows;
     aggregate->breaker = (Breaker){{aggregate_push}, aggregate_emit};
-    aggregate->grouping = grouping_create(exec, aggregate->layout, rows, "The groups", metrics);
+    aggregate->grouper = grouper_create(exec, aggregate->layout, rows, "The groups", metrics);
     list_each (stream, aggregate->streams)
         if (stream->layout)
-            stream->grouping = grouping_create(exec, stream->layout, rows, "The distinct values", metrics);
+            stream->grouper = grouper_create(exec, stream->layout, rows, "The distinct values", metrics);
     return &aggregate->breaker;
 }
 
