@@ -12,19 +12,19 @@ bool type_contains(const Type *type, TypeId id) {
     return type->id == id;
 }
 
-const Expr *string_literal(Arena *arena, const char *text) {
+const Expr *literal_of_text(Arena *arena, const char *text) {
     return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
 }
 
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name) {
     Arena *arena = analyzer->arena;
-    return func_call(analyzer->query, "get_field", EXPRS(arena, operand, string_literal(arena, name)));
+    return func_call(analyzer->query, "get_field", EXPRS(arena, operand, literal_of_text(arena, name)));
 }
 
 const Expr *struct_of_items(const Analyzer *analyzer, ItemList items) {
     ExprList args = {0};
     list_each (item, items) {
-        list_push(analyzer->arena, &args, string_literal(analyzer->arena, item->column.name));
+        list_push(analyzer->arena, &args, literal_of_text(analyzer->arena, item->column.name));
         list_push(analyzer->arena, &args, item->expr);
     }
     return func_call(analyzer->query, "named_struct", args);

@@ -212,7 +212,7 @@ void resolve_item(const Scope *scope, const Ast *ast, ItemList *items);
 bool ast_is_ordinal(const Relation *relation, const Ast *ast);
 
 bool type_contains(const Type *type, TypeId id);
-const Expr *string_literal(Arena *arena, const char *text);
+const Expr *literal_of_text(Arena *arena, const char *text);
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name);
 const Expr *struct_of_items(const Analyzer *analyzer, ItemList items);
 
