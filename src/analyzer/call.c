@@ -100,7 +100,6 @@ static bool counts_rows(const Ast *call) {
 }
 
 static ExprList resolve_arguments(const Scope *scope, const Ast *call, const Function *function) {
-    Arena *arena = scope->analyzer->arena;
     if (counts_rows(call)) return (ExprList){0};
     list_each (arg, call->args)
         if ((*arg)->kind == AST_LAMBDA) return resolve_with_lambdas(scope, call, function);
