@@ -42,7 +42,8 @@ static Expr *percentile_node(Query *query, const Function *function, ExprList ar
          is_time = id >= TYPE_DATE && id <= TYPE_TIMESTAMP_NTZ;
     bool keeps_type = function->variant == APPROXIMATE && (is_time || type_is_numeric(value->type));
     if (!is_interval && !keeps_type) value = func_argument_as(query, function, args, 0, type_of(TYPE_DOUBLE));
-    const Type *type = fractions->type->id == TYPE_ARRAY ? type_array(arena, value->type, false) : value->type;
+    const Type *type = is_interval && function->variant != APPROXIMATE ? type_of(id) : value->type;
+    if (fractions->type->id == TYPE_ARRAY) type = type_array(arena, type, false);
     ExprList all = {0};
     list_extend(arena, &all, EXPRS(arena, value, fractions, expr_boolean(arena, descending)));
     return aggregate_node(query, function, type, all);
@@ -207,8 +208,9 @@ static const Vector *percentile_finish(const AggregateFinish *finish) {
     if (__builtin_mul_overflow(finish->count, wanted.length, &result_count))
         error_raise("COLLECTION_SIZE_LIMIT_EXCEEDED", "`%s` has too many percentages.", call->function->name);
     Item *items = arena_array(arena, Item, longest);
+    const Type *type = call->type->id == TYPE_ARRAY ? call->type->fields.items[0].type : call->type;
     Vector *out =
-        vector_wrap(arena, values->type, result_count, arena_calloc(arena, (size_t)result_count * values->width), NULL);
+        vector_wrap(arena, type, result_count, arena_calloc(arena, (size_t)result_count * values->width), NULL);
     uint8_t *nulls = arena_alloc(arena, finish->count);
     ListRef *refs = arena_array(arena, ListRef, finish->count);
     for (uint32_t group = 0; group < finish->count; group++) {
