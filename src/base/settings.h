@@ -16,6 +16,7 @@ typedef enum JoinStrategy {
 typedef struct Settings {
     bool ansi;                        /* spark.sql.ansi.enabled */
     bool case_sensitive;              /* spark.sql.caseSensitive */
+    bool last_map_key_wins;           /* spark.sql.mapKeyDedupPolicy is LAST_WIN */
     const struct TimeZone *time_zone; /* spark.sql.session.timeZone */
     const char *local_directory;      /* spark.local.dir */
 

@@ -41,6 +41,12 @@ const Vector *elements_values(Arena *arena, const Vector *flat, uint32_t child, 
                   : vector_slice(arena, values, first, elements.count);
 }
 
+const Vector *elements_positions(Arena *arena, Elements elements) {
+    uint32_t *positions = arena_array(arena, uint32_t, elements.count);
+    for (uint32_t i = 0; i < elements.count; i++) positions[i] = i - elements.lists[elements.owners[i]].offset;
+    return vector_wrap(arena, type_of(TYPE_INT), elements.count, positions, NULL);
+}
+
 Vector *lists_new(Arena *arena, const Type *type, uint32_t count, const ListRef *lists, const Vector *first,
                   const Vector *second) {
     Vector *result = vector_wrap(arena, type, count, lists, NULL);

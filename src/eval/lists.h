@@ -22,6 +22,8 @@ uint32_t elements_checked_count(uint64_t count);
 Elements elements_of(Arena *arena, const Vector *flat, const uint8_t *skipped);
 /* One child's values for the elements, in any form. */
 const Vector *elements_values(Arena *arena, const Vector *flat, uint32_t child, Elements elements);
+/* Each element's index in its list, from 0, as an INT. */
+const Vector *elements_positions(Arena *arena, Elements elements);
 
 /* An array or map without NULL rows. The children may have any form; `second` is a map's values, or NULL. */
 Vector *lists_new(Arena *arena, const Type *type, uint32_t count, const ListRef *lists, const Vector *first,
