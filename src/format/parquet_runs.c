@@ -189,8 +189,8 @@ static ALWAYS_INLINE void pick_each(uint8_t *restrict out, const uint8_t *restri
 static ALWAYS_INLINE TARGET_AVX512 void pick_dense(uint8_t *out, const uint8_t *values, const size_t width,
                                                    const uint32_t *picks, uint32_t count) {
     const uint32_t lanes = 64 / width;
-    uint32_t i = 0;
-    for (; i + lanes <= count; i += lanes, out += 64) {
+    uint32_t i = 0, last = picks[count - 1];
+    for (; i + lanes <= count && picks[i] + 3 * lanes <= last; i += lanes, out += 64) {
         uint32_t base = picks[i];
         if (UNLIKELY(picks[i + lanes - 1] - base >= 4 * lanes)) {
             pick_each(out, values, width, picks + i, lanes);

@@ -27,7 +27,8 @@ bool runs_skip(RunDecoder *decoder, uint64_t count);
 bool runs_all_equal(RunDecoder decoder, uint32_t value, uint64_t count);
 
 uint32_t values_max(const uint32_t *values, uint32_t count);
-/* out[i] = values[picks[i]], where picks never decrease. Any width; values need not be aligned. */
+/* out[i] = values[picks[i]], where picks never decrease. Any width. Values need not be aligned, and need only
+ * an arena's slack. count is at least 1. */
 void values_pick(void *out, const void *values, uint32_t width, const uint32_t *picks, uint32_t count);
 
 /* The value of up to 57 bits that starts at this bit. */

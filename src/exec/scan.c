@@ -1,0 +1,214 @@
+/* Plans a scan: picks the files, opens their footers in parallel, drops row groups and cuts the rest into morsels. */
+#include <inttypes.h>
+
+#include "exec/scan_state.h"
+#include "format/csv.h"
+#include "plan/print.h"
+
+/* Morsels depend on the data alone, never on the number of threads, because seeded functions count by them.
+ * Each thread that shares a row group decodes its dictionaries again, so row groups are cut only as far as balance
+ * needs: no morsel holds much more than this share of the rows from it to the end. */
+enum {
+    MORSEL_SHARE = 16,
+    MIN_MORSEL_ROWS = 1 << 17,
+    FEW_ROW_GROUPS = 4,
+    MIN_MORSEL_ROWS_OF_FEW = 1 << 14,
+};
+
+typedef struct PartitionKeys {
+    const Scan *scan;
+    ColumnFilterList filters;
+} PartitionKeys;
+
+static uint32_t select_partitions(void *context, uint32_t field, const Vector *values, uint32_t *rows) {
+    const PartitionKeys *keys = context;
+    const Plan *plan = keys->scan->plan;
+    Arena *arena = keys->scan->arena;
+    uint32_t count = values->count;
+    for (uint32_t i = 0; i < count; i++) rows[i] = i;
+    list_each (filter, keys->filters) {
+        int column = columns_find(plan->read, filter->column);
+        if (column < 0 || plan->fields.items[column] != field || count == 0) continue;
+        uint32_t *kept = arena_array(arena, uint32_t, count);
+        count = key_filter_select(filter->filter, arena, vector_gather(arena, values, rows, count), kept);
+        for (uint32_t i = 0; i < count; i++) rows[i] = rows[kept[i]];
+    }
+    return count;
+}
+
+static int partition_place(const Table *table, uint32_t field) {
+    uint32_t first = table->fields.count - table->partition_field_count;
+    return field >= first ? (int)(field - first) : NOT_PARTITION;
+}
+
+typedef struct Opening {
+    const Scan *scan;
+    ScanFile *files;
+} Opening;
+
+static void open_file(void *argument, uint32_t task, uint32_t worker) {
+    const Opening *opening = argument;
+    const Scan *scan = opening->scan;
+    const Table *table = scan->plan->table;
+    ScanFile *file = &opening->files[task];
+    if (table->format != FORMAT_PARQUET) {
+        file->csv = table_file_csv(table, file->table_file);
+        return;
+    }
+    file->parquet = table_file_parquet(table, file->table_file);
+    for (uint32_t i = 0; i < scan->plan->read.count; i++)
+        file->fields[i] =
+            scan->columns[i].partition == NOT_PARTITION
+                ? parquet_find_field(file->parquet, &scan->columns[i].field, scan->exec->settings->case_sensitive)
+                : PARQUET_NO_FIELD;
+}
+
+static ScanFile *open_files(Scan *scan) {
+    TableFileList listed = scan->selection.files;
+    ScanFile *files = arena_zeros(scan->arena, ScanFile, listed.count);
+    for (uint32_t i = 0; i < listed.count; i++) {
+        files[i].table_file = listed.items[i];
+        files[i].fields = arena_array(scan->arena, int, scan->plan->read.count);
+    }
+    tasks_run(scan->exec->query, listed.count, open_file, &(Opening){scan, files});
+    return files;
+}
+
+static void add_morsels(Scan *scan, const ScanFile *file) {
+    uint32_t before = scan->morsels.count;
+    for (uint32_t split = 0; file->csv && split < csv_split_count(file->csv); split++)
+        list_push(scan->arena, &scan->morsels, (Morsel){file, split});
+    for (uint32_t group = 0; file->parquet && group < file->parquet->row_group_count; group++) {
+        uint64_t row_count = file->parquet->row_groups[group].row_count;
+        scan->row_groups_present++;
+        if (row_count == 0 || !scan_row_group_may_match(scan, file, group)) continue;
+        scan->row_groups_kept++;
+        list_push(scan->arena, &scan->morsels, (Morsel){file, group, 0, row_count});
+    }
+    scan->files_kept += scan->morsels.count > before;
+}
+
+static void cut_row_groups(Scan *scan) {
+    __auto_type groups = scan->morsels;
+    scan->morsels.items = NULL;
+    scan->morsels.count = scan->morsels.capacity = 0;
+    uint64_t rows_left = 0, min_rows = groups.count < FEW_ROW_GROUPS ? MIN_MORSEL_ROWS_OF_FEW : MIN_MORSEL_ROWS;
+    list_each (group, groups) rows_left += group->end_row;
+    list_each (group, groups) {
+        for (uint64_t row = 0; row < group->end_row;) {
+            uint64_t wanted = ROUND_UP(MAX(rows_left / MORSEL_SHARE, min_rows), BATCH_MAX_ROWS);
+            uint64_t count = group->end_row - row < wanted + wanted / 2 ? group->end_row - row : wanted;
+            list_push(scan->arena, &scan->morsels, (Morsel){group->file, group->part, row, row + count});
+            row += count;
+            rows_left -= count;
+        }
+    }
+}
+
+Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics *metrics) {
+    Scan *scan = arena_new(exec->arena, Scan);
+    scan->exec = exec;
+    scan->arena = arena_create(exec->arena);
+    scan->plan = plan;
+    scan->metrics = metrics;
+    scan->workers = arena_zeros(scan->arena, struct ScanWorker *, exec->worker_count);
+    scan->columns = arena_zeros(scan->arena, ScanColumn, plan->read.count);
+    for (uint32_t i = 0; i < plan->read.count; i++) {
+        scan->columns[i].field = plan->table->fields.items[plan->fields.items[i]];
+        /* The optimizer may have dropped the fields of a struct that the query does not use. */
+        scan->columns[i].field.type = plan->read.items[i].type;
+        scan->columns[i].partition = partition_place(plan->table, plan->fields.items[i]);
+    }
+    PartitionKeys keys = {scan, filters};
+    PartitionFilter wanted = {plan->condition, plan->read, plan->fields, filters.count ? select_partitions : NULL,
+                              &keys};
+    scan->selection = snapshot_select(exec->query, plan->table, wanted);
+    scan_plan_steps(scan, scan->selection.remaining, filters);
+    const ScanFile *files = open_files(scan);
+    for (uint32_t i = 0; i < scan->selection.files.count; i++) add_morsels(scan, &files[i]);
+    if (plan->table->format == FORMAT_PARQUET) cut_row_groups(scan);
+    return scan;
+}
+
+uint32_t scan_morsel_count(const Scan *scan) {
+    return scan->morsels.count;
+}
+
+bool scan_morsel_range(const Scan *scan, uint32_t morsel_index, ColumnId id, MorselRange *range) {
+    const Morsel *morsel = &scan->morsels.items[morsel_index];
+    int column = columns_find(scan->plan->output, id);
+    if (column < 0 || !morsel->file->parquet || type_storage(scan->columns[column].field.type) != STORAGE_INT)
+        return false;
+    ParquetStatistics statistics = scan_statistics(scan, morsel->file, morsel->part, (uint32_t)column);
+    if (!statistics.has_range) return false;
+    if (!scan->columns[column].range_promised) scan->columns[column].range_promised = true;
+    *range = (MorselRange){morsel->end_row - morsel->first_row, (int64_t)statistics.min_int,
+                           (int64_t)statistics.max_int, statistics.null_count != 0};
+    return true;
+}
+
+static void note_what_was_read(const Scan *scan) {
+    Buffer note = {scan->arena};
+    buffer_puts(&note, "Read ");
+    if (scan->plan->table->partition_field_count > 0)
+        buffer_printf(&note, "%u of %u partitions, ", scan->selection.partition_count,
+                      scan->selection.partitions_present);
+    buffer_printf(&note, "%u of %u files", scan->files_kept, scan->selection.files.count);
+    if (scan->plan->table->format == FORMAT_PARQUET)
+        buffer_printf(&note, ", %" PRIu64 " of %" PRIu64 " row groups", scan->row_groups_kept,
+                      scan->row_groups_present);
+    metrics_note(scan->exec, scan->metrics, "%s.", buffer_text(&note));
+    if (scan->rows_skipped_by_pages > 0)
+        metrics_note(scan->exec, scan->metrics, "Page indexes ruled out %" PRIu64 " more rows.",
+                     (uint64_t)scan->rows_skipped_by_pages);
+    list_each (step, scan->steps)
+        if ((*step)->filter)
+            metrics_note(scan->exec, scan->metrics,
+                         "The runtime filter on %s passed %" PRIu64 " of the %" PRIu64 " rows that it tested.",
+                         (*step)->input.items[0].name, (uint64_t)(*step)->rows_out, (uint64_t)(*step)->rows_in);
+}
+
+void scan_close(Scan *scan) {
+    if (scan->arena && scan->metrics) note_what_was_read(scan);
+    arena_destroy(scan->arena);
+    scan->arena = NULL;
+}
+
+static void describe_filters(Buffer *out, const Plan *plan) {
+    ColumnList partitions = {0};
+    for (uint32_t i = 0; i < plan->read.count; i++)
+        if (partition_place(plan->table, plan->fields.items[i]) != NOT_PARTITION)
+            list_push(out->arena, &partitions, plan->read.items[i]);
+    ExprList conjuncts = expr_conjuncts(out->arena, plan->condition), on_data = {0}, on_partitions = {0};
+    list_each (conjunct, conjuncts) {
+        bool prunes =
+            partitions.count > 0 && expr_reads_only(*conjunct, partitions) && expr_is_deterministic(*conjunct);
+        ExprList *list = prunes ? &on_partitions : &on_data;
+        list_push(out->arena, list, *conjunct);
+    }
+    buffer_puts(out, "DataFilters: [");
+    exprs_print(out, on_data);
+    buffer_puts(out, "], PartitionFilters: [");
+    exprs_print(out, on_partitions);
+    buffer_putc(out, ']');
+}
+
+const char *scan_describe(Query *query, const Plan *plan) {
+    const Table *table = plan->table;
+    Buffer out = {query->arena};
+    buffer_printf(&out, "FileScan %s [", table->format == FORMAT_PARQUET ? "parquet" : "csv");
+    FieldList stored = {0};
+    for (uint32_t i = 0; i < plan->read.count; i++) {
+        Column column = plan->read.items[i];
+        if (i > 0) buffer_putc(&out, ',');
+        column_print(&out, column);
+        if (partition_place(table, plan->fields.items[i]) == NOT_PARTITION)
+            list_push(query->arena, &stored,
+                      (Field){table->fields.items[plan->fields.items[i]].name, column.type, true});
+    }
+    buffer_puts(&out, "] ");
+    describe_filters(&out, plan);
+    buffer_printf(&out, ", Location: %s, ReadSchema: %s", table->name,
+                  type_name(query->arena, type_struct(query->arena, stored)));
+    return buffer_text(&out);
+}
