@@ -12,10 +12,12 @@ typedef struct Query {
     const Settings *settings;
     int64_t start_micros; /* What current_timestamp() gives. */
     uint32_t last_column_id;
+    /* The parser, for functions that take a type or a list of fields as text. */
+    const struct Type *(*parse_type)(Arena *arena, const char *text);
     uint32_t attempt;           /* How often the statement was run before and found that its files had changed. */
     struct Snapshot *snapshots; /* The tables opened so far; the catalog's own. */
-    atomic_bool cancelled; /* Set from any thread, or from a signal handler. */
-    atomic_bool failed;    /* A task raised, so the others in its tasks_run stop. */
+    atomic_bool cancelled;      /* Set from any thread, or from a signal handler. */
+    atomic_bool failed;         /* A task raised, so the others in its tasks_run stop. */
 } Query;
 
 /* Raises if the query was cancelled or another of its tasks failed. Every long loop calls it. */

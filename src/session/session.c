@@ -71,6 +71,10 @@ void session_set(Session *session, const char *key, const char *value) {
     if (!session_try_set(session, key, value, &error)) error_rethrow(&error);
 }
 
+static const Type *parse_type_text(Arena *arena, const char *text) {
+    return parse_type_or_schema(arena, sql_text(text));
+}
+
 typedef struct Beginning {
     Session *session;
     Arena *arena;
@@ -86,6 +90,7 @@ static void begin(void *argument) {
     execution->syntax = definition_create(arena);
     execution->query.arena = arena;
     execution->query.settings = &execution->config.settings;
+    execution->query.parse_type = parse_type_text;
     execution->query.start_micros = wall_clock_micros();
     beginning->execution = execution;
 }

@@ -207,3 +207,9 @@ void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros,
     }
     out->length = (size_t)(at - out->data);
 }
+
+void time_write_as(Buffer *out, TypeId type, const TimePattern *pattern, int64_t value, const TimeZone *zone) {
+    if (type == TYPE_DATE && __builtin_mul_overflow(value, MICROS_PER_DAY, &value))
+        error_raise("DATETIME_OVERFLOW", "A date outside the range of TIMESTAMP cannot be written by a pattern.");
+    time_pattern_write(out, pattern, value, type == TYPE_TIMESTAMP ? zone : NULL);
+}

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "types/calendar.h"
+#include "types/type.h"
 
 typedef struct TimePattern TimePattern;
 
@@ -18,3 +19,10 @@ bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_
 
 /* For a DATE, pass its midnight and a NULL zone. */
 void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros, const TimeZone *zone);
+
+/* These take a DATE, TIMESTAMP or TIMESTAMP_NTZ as it is stored. Only a TIMESTAMP uses the zone. */
+
+/* By the rules of CAST if pattern is NULL. */
+bool time_parse_as(TypeId type, const TimePattern *pattern, const char *text, size_t length, const TimeZone *zone,
+                   int64_t *value);
+void time_write_as(Buffer *out, TypeId type, const TimePattern *pattern, int64_t value, const TimeZone *zone);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "types/cursor.h"
 #include "types/time_pattern_items.h"
+#include "types/time_text.h"
 
 typedef enum Part {
     PART_ERA,
@@ -235,4 +236,16 @@ bool time_pattern_parse(const TimePattern *pattern, const char *text, size_t len
     int64_t seconds = parts[PART_HOUR] * 3600 + parts[PART_MINUTE] * 60 + parts[PART_SECOND] - parts[PART_OFFSET];
     if (parsed.zone) zone = parsed.zone;
     return timestamp_make(has_offset ? NULL : zone, days, seconds * MICROS_PER_SECOND + parts[PART_MICROS], micros);
+}
+
+bool time_parse_as(TypeId type, const TimePattern *pattern, const char *text, size_t length, const TimeZone *zone,
+                   int64_t *value) {
+    if (type != TYPE_TIMESTAMP) zone = NULL;
+    if (type != TYPE_DATE)
+        return pattern ? time_pattern_parse(pattern, text, length, zone, value)
+                       : timestamp_parse(text, length, zone, value);
+    int32_t days = 0;
+    bool fits = pattern ? time_pattern_parse_date(pattern, text, length, &days) : date_parse(text, length, &days);
+    *value = days;
+    return fits;
 }
