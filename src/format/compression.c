@@ -3,6 +3,7 @@
 #include <brotli/decode.h>
 #include <libdeflate.h>
 #include <lz4.h>
+#include <pthread.h>
 #include <zstd.h>
 
 #include "base/error.h"
@@ -100,4 +101,54 @@ bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_leng
     case CODEC_LZ4_RAW: return decode_lz4(in, in_length, out, out_length);
     default: return false;
     }
+}
+
+/* A thread may write thousands of files at once, so the large encoding contexts belong to it and not to them. */
+typedef struct Encoders {
+    struct libdeflate_compressor *gzip;
+    ZSTD_CCtx *zstd;
+} Encoders;
+
+static _Thread_local Encoders encoders;
+static pthread_key_t encoders_key;
+
+static void encoders_release(void *resource) {
+    const Encoders *ending = resource;
+    if (ending->gzip) libdeflate_free_compressor(ending->gzip);
+    ZSTD_freeCCtx(ending->zstd);
+}
+
+static void create_encoders_key(void) {
+    pthread_key_create(&encoders_key, encoders_release);
+}
+
+static void *kept_for_thread(void *context) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_encoders_key);
+    pthread_setspecific(encoders_key, &encoders);
+    return allocated(context);
+}
+
+const uint8_t *codec_encode(Arena *arena, Codec codec, const uint8_t *in, size_t in_length, size_t *out_length) {
+    enum { GZIP_LEVEL = 5, ZSTD_LEVEL = 3 };
+    *out_length = in_length;
+    if (codec == CODEC_NONE) return in;
+    /* Snappy's worst case is the largest of them all. */
+    size_t capacity = snappy_max_encoded(in_length) + CODEC_SLACK;
+    uint8_t *out = arena_alloc(arena, capacity);
+    if (codec == CODEC_SNAPPY) {
+        *out_length = snappy_encode(in, in_length, out);
+    } else if (codec == CODEC_GZIP) {
+        if (!encoders.gzip) encoders.gzip = kept_for_thread(libdeflate_alloc_compressor(GZIP_LEVEL));
+        *out_length = libdeflate_gzip_compress(encoders.gzip, in, in_length, out, capacity);
+    } else if (codec == CODEC_ZSTD) {
+        if (!encoders.zstd) encoders.zstd = kept_for_thread(ZSTD_createCCtx());
+        *out_length = ZSTD_compressCCtx(encoders.zstd, out, capacity, in, in_length, ZSTD_LEVEL);
+    } else {
+        ASSERT(codec == CODEC_LZ4_RAW);
+        *out_length = (size_t)LZ4_compress_default((const char *)in, (char *)out, (int)in_length,
+                                                   (int)MIN(capacity, (size_t)INT32_MAX));
+    }
+    if (*out_length == 0 || *out_length > capacity) error_raise("TASK_WRITE_FAILED", "A page could not be compressed.");
+    return out;
 }

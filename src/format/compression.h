@@ -28,3 +28,6 @@ bool codec_is_supported(Codec codec);
 uint64_t codec_max_decoded(Codec codec, size_t in_length);
 /* False if the input is damaged or does not give exactly out_length bytes. Lengths are at most INT32_MAX. */
 bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length);
+
+/* For CODEC_NONE, CODEC_SNAPPY, CODEC_GZIP, CODEC_ZSTD and CODEC_LZ4_RAW. Gives the encoded bytes, on the arena. */
+const uint8_t *codec_encode(Arena *arena, Codec codec, const uint8_t *in, size_t in_length, size_t *out_length);

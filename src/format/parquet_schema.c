@@ -118,11 +118,28 @@ static ParquetShape map_field(Arena *arena, const ParquetNode *node) {
     return node->repetition == REPETITION_REPEATED ? map_array(arena, node, value) : value;
 }
 
+/* Where this text starts one of the top-level fields of a JSON schema, or NULL. */
+static const char *find_top_level(const char *json, const char *text) {
+    int depth = 0;
+    bool quoted = false;
+    for (const char *at = json; *at; at++) {
+        if (quoted && *at == '\\' && at[1])
+            at++;
+        else if (*at == '"')
+            quoted = !quoted;
+        else if (!quoted && *at == '{' && ++depth == 2 && strncmp(at, text, strlen(text)) == 0)
+            return at;
+        else if (!quoted && *at == '}')
+            depth--;
+    }
+    return NULL;
+}
+
 /* Spark stores an interval as a plain integer, and names its type in the JSON schema that it adds to the footer. */
 static const Type *spark_interval_type(Arena *arena, const char *spark_schema, const ParquetNode *node) {
     static const char *const units[] = {"year", "month", "day", "hour", "minute", "second"};
     const char *start = arena_printf(arena, "{\"name\":\"%s\",\"type\":\"interval ", node->name);
-    const char *found = strstr(spark_schema, start);
+    const char *found = find_top_level(spark_schema, start);
     if (!found || node->repetition == REPETITION_REPEATED) return NULL;
     found += strlen(start);
     const char *end = strchrnul(found, '"');

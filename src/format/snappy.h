@@ -12,3 +12,7 @@ bool snappy_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out
 /* If a block of out_length bytes starts with a literal that holds them all, the bytes before them; else 0.
  * `in` may be only the start of the block. */
 size_t snappy_literal_prefix(const uint8_t *in, size_t in_length, size_t out_length);
+
+size_t snappy_max_encoded(size_t length);
+/* Gives the encoded length. What would shrink only a little is stored as one literal, which reads far faster. */
+size_t snappy_encode(const uint8_t *in, size_t length, uint8_t *out);
