@@ -52,7 +52,8 @@ static void add_strings(Bounds *bounds, Arena *arena, const String *values, uint
 
 void bounds_add(Bounds *bounds, Arena *arena, Physical physical, const void *values, uint32_t count) {
     if (count == 0) return;
-    if (!bounds->has_values) bounds->max = bounds->min = *(BoundValue *)memcpy(&bounds->min, values, sizeof bounds->min);
+    if (!bounds->has_values)
+        bounds->max = bounds->min = *(BoundValue *)memcpy(&bounds->min, values, sizeof bounds->min);
     if (physical == PHYSICAL_BYTES) {
         add_strings(bounds, arena, values, count);
     } else if (physical == PHYSICAL_FIXED) {

@@ -155,7 +155,8 @@ static ALWAYS_INLINE Code *find_slot(const Dictionary *dictionary, const char *v
         Code found = dictionary->slots[slot];
         if (UNLIKELY(found == 0)) break;
         const char *entry = (const char *)dictionary->entries + (found - 1) * width;
-        if (of_strings ? string_equal((const String *)entry, (const String *)value) : !memcmp(entry, value, width)) break;
+        if (of_strings ? string_equal((const String *)entry, (const String *)value) : !memcmp(entry, value, width))
+            break;
     }
     return &dictionary->slots[slot];
 }

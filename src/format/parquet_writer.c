@@ -164,13 +164,15 @@ static void open_row_group(ParquetWriter *writer) {
     const FooterWriter *footer = &writer->footer;
     writer->chunks = arena_array(writer->group_arena, ChunkWriter *, footer->leaves.count);
     for (uint32_t i = 0; i < footer->leaves.count; i++)
-        writer->chunks[i] = chunk_writer_create(writer->group_arena, footer->leaves.items[i].node, writer->options.codec);
+        writer->chunks[i] =
+            chunk_writer_create(writer->group_arena, footer->leaves.items[i].node, writer->options.codec);
 }
 
 void parquet_writer_append(ParquetWriter *writer, Arena *scratch, const Batch *batch) {
     for (uint32_t done = 0; done < batch->row_count;) {
         if (!writer->chunks) open_row_group(writer);
-        uint64_t room = MIN(writer->options.row_group_rows - writer->group_rows, PAGE_ROWS - writer->group_rows % PAGE_ROWS);
+        uint64_t room =
+            MIN(writer->options.row_group_rows - writer->group_rows, PAGE_ROWS - writer->group_rows % PAGE_ROWS);
         uint32_t count = (uint32_t)MIN(MIN(room, BATCH_MAX_ROWS), batch->row_count - done);
         ArenaMark mark = arena_mark(scratch);
         for (uint32_t leaf = 0; leaf < writer->footer.leaves.count; leaf++) {

@@ -80,6 +80,8 @@ uint32_t type_width(const Type *type);
 const char *type_name(Arena *arena, const Type *type);
 /* As in error messages and CAST: BIGINT, DECIMAL(10,2), ARRAY<INT>. */
 const char *type_sql(Arena *arena, const Type *type);
+/* As DataType.json() gives it: "long", {"type":"array","elementType":"integer","containsNull":true}. */
+const char *type_json(Arena *arena, const Type *type);
 
 static inline bool type_is_integral(const Type *type) {
     return type->id >= TYPE_BYTE && type->id <= TYPE_LONG;
