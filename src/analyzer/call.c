@@ -4,13 +4,6 @@
 #include "analyzer/resolve.h"
 #include "func/aggregate.h"
 
-static bool is_one_of(const char *name, const char *const *names) {
-    for (; *names; names++)
-        if (!strcasecmp(name, *names)) return true;
-    return false;
-}
-#define NAME_IS(name, ...) is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
-
 const Function *call_function(const Analyzer *analyzer, const Ast *call) {
     const RelationSource *source = analyzer->analysis->source;
     const Function *function = call->function;
@@ -148,12 +141,11 @@ static const Expr *resolve_aggregate(const Scope *inner, const Ast *call, const 
     return expr_transform(inner->analyzer->arena, resolve_plain_call(inner, call, function), set_options, &aggregate);
 }
 
-static _Noreturn void fail_misplaced(const Scope *scope, const Ast *call, const char *kind) {
+static _Noreturn void fail_misplaced(const Scope *scope, const char *call, const char *kind) {
     const char *class_name = !strcmp(scope->clause, "WHERE")      ? "INVALID_WHERE_CONDITION"
                              : !strcmp(scope->clause, "GROUP BY") ? "GROUP_BY_AGGREGATE"
                                                                   : "UNSUPPORTED_EXPR_FOR_OPERATOR";
-    analyzer_fail(scope->analyzer, call->position, class_name, "The %s function \"%s\" is not allowed in %s.", kind,
-                  ast_text(scope, call), scope->clause);
+    error_raise(class_name, "The %s function \"%s\" is not allowed in %s.", kind, call, scope->clause);
 }
 
 /* An aggregate in a subquery that reads only an outer query's columns is that query's, and must be in its HAVING. */
@@ -163,13 +155,14 @@ static Grouping *owning_grouping(const Scope *scope, const Ast *call, const Expr
         for (const Scope *outer = scope->analyzer->outer; outer; outer = outer->analyzer->outer) {
             if (!expr_reads_any(aggregate, outer->input->plan->output)) continue;
             if (outer->rule == NAMES_HAVING) return outer->grouping;
+            if (!strcmp(outer->clause, "WHERE")) fail_misplaced(outer, ast_text(scope, call), "aggregate");
             error_raise("UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.CORRELATED_REFERENCE",
                         "Unsupported subquery expression: \"%s\" reads only an outer query's columns, so its subquery "
                         "must be in that query's HAVING clause.",
                         ast_text(scope, call));
         }
     }
-    if (!scope->grouping) fail_misplaced(scope, call, "aggregate");
+    if (!scope->grouping) fail_misplaced(scope, ast_text(scope, call), "aggregate");
     return scope->grouping;
 }
 
@@ -206,7 +199,7 @@ static const Expr *resolve_window_call(const Scope *scope, const Ast *call, cons
         error_raise("UNSUPPORTED_EXPR_FOR_OPERATOR",
                     "It is not allowed to use a window function inside an aggregate function. Please use the inner "
                     "window function in a sub-query.");
-    if (!scope->windows) fail_misplaced(scope, call, "window");
+    if (!scope->windows) fail_misplaced(scope, ast_text(scope, call), "window");
     if (call->distinct)
         error_raise("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "Distinct window functions are not supported: \"%s\".",
                     ast_text(scope, call));

@@ -12,7 +12,7 @@ typedef struct Writer {
 } Writer;
 
 /* A function that Spark writes otherwise than as it was called, in lower case. In a form, $1 is the first argument,
- * and $* all of them. */
+ * and $* all of them. Without a form, the name is in capitals. */
 typedef struct Spelling {
     const char *name;
     uint32_t arg_count;
@@ -36,12 +36,13 @@ static void write_list(Writer *writer, AstList asts, uint32_t first, const char 
 
 static void write_form(Writer *writer, const char *form, AstList args) {
     for (; *form; form++) {
-        if (*form != '$')
-            buffer_putc(&writer->out, *form);
-        else if (*++form == '*')
+        bool is_argument = *form == '$' && form[1] > '0' && (uint32_t)(form[1] - '1') < args.count;
+        if (is_argument)
+            write_ast(writer, args.items[*++form - '1']);
+        else if (*form == '$' && *++form == '*')
             write_list(writer, args, 0, ", ");
         else
-            write_ast(writer, args.items[*form - '1']);
+            buffer_putc(&writer->out, *form);
     }
 }
 
@@ -102,6 +103,13 @@ static void write_bound(Writer *writer, FrameBound bound) {
 
 static void write_frame(Writer *writer, const Ast *call) {
     WindowSpec spec = *call->window;
+    bool lags = !strcasecmp(call->name, "lag");
+    if (lags || !strcasecmp(call->name, "lead")) {
+        const char *rows = call->args.count > 1 ? ast_text(writer->scope, call->args.items[1]) : "1";
+        const char *sign = lags ? "-" : "";
+        buffer_printf(&writer->out, "ROWS BETWEEN %s%s FOLLOWING AND %s%s FOLLOWING", sign, rows, sign, rows);
+        return;
+    }
     if (spec.frame == FRAME_DEFAULT) {
         const Function *function = func_find(call->name);
         bool ranks = function && function->flags & FUNC_WINDOW_ONLY && strcmp(function->name, "cume_dist") != 0 &&
@@ -124,17 +132,26 @@ static void write_window(Writer *writer, const Ast *call) {
     buffer_putc(&writer->out, ')');
 }
 
-static const char *call_form(Arena *arena, const Ast *call) {
+static const Spelling *find_spelling(const Ast *call) {
     for (const Spelling *spelling = spellings; spelling < spellings + ARRAY_COUNT(spellings); spelling++)
         if (!call->distinct && !strcasecmp(spelling->name, call->name) &&
             (spelling->arg_count == ANY_COUNT || spelling->arg_count == call->args.count))
-            return spelling->form;
+            return spelling;
+    return NULL;
+}
+
+static const char *call_form(const Analyzer *analyzer, const Ast *call) {
+    Arena *arena = analyzer->arena;
+    const Function *function = call_function(analyzer, call);
+    bool built_in = !function || !(function->flags & FUNC_USER);
+    const Spelling *spelling = built_in ? find_spelling(call) : NULL;
+    if (spelling && spelling->form) return spelling->form;
     if (call->args.count == 1 && call->args.items[0]->kind == AST_STAR && !call->distinct &&
         !strcasecmp(call->name, "count"))
         return "count(1)";
     char *name = arena_strdup(arena, call->name);
-    for (char *letter = name; *letter; letter++) *letter = *letter == '$' ? '_' : (char)tolower((uint8_t)*letter);
-    const Function *function = func_find(name);
+    for (char *letter = name; *letter && built_in; letter++)
+        *letter = (char)(spelling ? toupper((uint8_t)*letter) : tolower((uint8_t)*letter));
     if (function && function->flags & FUNC_OPERATOR && call->args.count == 2)
         return arena_printf(arena, "($1 %s $2)", name);
     return arena_printf(arena, "%s(%s$*)", name, call->distinct ? "DISTINCT " : "");
@@ -142,11 +159,11 @@ static const char *call_form(Arena *arena, const Ast *call) {
 
 static void write_call(Writer *writer, const Ast *call) {
     const Scope *around = writer->scope;
-    const Function *function = func_find(call->name);
+    const Function *function = call_function(around->analyzer, call);
     Scope inner = *around;
     inner.in_aggregate |= function && function->aggregate && !call->window;
     writer->scope = &inner;
-    write_form(writer, call_form(writer->out.arena, call), call->args);
+    write_form(writer, call_form(around->analyzer, call), call->args);
     if (call->within_group.count) {
         write_form(writer, " WITHIN GROUP (ORDER BY $1", call->within_group.items[0]->args);
         buffer_puts(&writer->out, call->within_group.items[0]->descending ? " DESC)" : ")");
@@ -188,8 +205,7 @@ static const char *fixed_form(const Ast *ast) {
     case AST_BETWEEN: return "between($*)";
     case AST_SUBSCRIPT: return "$1[$2]";
     case AST_ROW: return "struct($*)";
-    case AST_SCALAR_SUBQUERY: return "scalarsubquery()";
-    case AST_EXISTS: return "exists()";
+
     case AST_IN_SUBQUERY: return "($* IN (listquery()))";
     default: return "$*";
     }
@@ -211,6 +227,8 @@ static void write_ast(Writer *writer, const Ast *ast) {
     case AST_CASE: write_case(writer, ast->args); break;
     case AST_AND: write_junction(writer, ast->args.items, ast->args.count, " AND "); break;
     case AST_OR: write_junction(writer, ast->args.items, ast->args.count, " OR "); break;
+    case AST_SCALAR_SUBQUERY:
+    case AST_EXISTS: buffer_puts(out, ast->kind == AST_EXISTS ? "exists()" : "scalarsubquery()"); break;
     case AST_ALIAS:
         write_form(writer, "$1 AS ", ast->args);
         buffer_puts(out, ast->parts.items[0]);
@@ -242,11 +260,18 @@ const char *ast_text(const Scope *scope, const Ast *ast) {
     return buffer_text(&writer.out);
 }
 
+/* int(x), string(x) and so on. */
+static bool calls_a_cast(const Ast *ast) {
+    return ast->kind == AST_CALL && ast->args.count == 1 &&
+           NAME_IS(ast->name, "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "decimal", "string",
+                   "binary", "date", "timestamp");
+}
+
 const char *item_name(const Scope *scope, const Ast *ast) {
     if (ast->kind == AST_ALIAS) return ast->parts.items[0];
-    const Ast *operand = ast->kind == AST_CAST ? ast->args.items[0] : ast;
+    const Ast *operand = ast->kind == AST_CAST || calls_a_cast(ast) ? ast->args.items[0] : ast;
     if (operand->kind == AST_ALIAS) return operand->parts.items[0];
     if (operand->kind == AST_COLUMN && scope_match(scope, operand).expr)
         return operand->parts.items[operand->parts.count - 1];
-    return ast_text(scope, ast);
+    return ast_text(scope, calls_a_cast(ast) ? operand : ast);
 }

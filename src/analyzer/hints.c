@@ -97,8 +97,7 @@ Resolved *resolve_hint(const Analyzer *analyzer, const Relation *hint) {
     JoinHint effect = join_hint(hint->name);
     if (effect.strategy != JOIN_AUTO || effect.skewed) return resolve_join_hint(analyzer, hint, effect);
     const Resolved *input = resolve_input(analyzer, hint);
-    static const char *const partitioning[] = {"coalesce", "repartition", "repartition_by_range", "rebalance"};
-    for (uint32_t i = 0; i < ARRAY_COUNT(partitioning); i++)
-        if (!strcasecmp(hint->name, partitioning[i])) return resolve_partition_hint(analyzer, hint, input);
+    if (NAME_IS(hint->name, "coalesce", "repartition", "repartition_by_range", "rebalance"))
+        return resolve_partition_hint(analyzer, hint, input);
     return resolved_over(analyzer, input, input->plan);
 }

@@ -30,6 +30,12 @@ bool names_match(const Analyzer *analyzer, const char *a, const char *b) {
     return *a == *b;
 }
 
+bool name_is_one_of(const char *name, const char *const *names) {
+    for (; *names; names++)
+        if (!strcasecmp(name, *names)) return true;
+    return false;
+}
+
 const char *name_quoted(Arena *arena, NameList parts) {
     Buffer out = {arena};
     list_each (part, parts) {

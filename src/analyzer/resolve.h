@@ -164,6 +164,9 @@ const Expr *expr_replace_columns(Arena *arena, const Expr *expr, ColumnList colu
 /* names.c */
 
 bool names_match(const Analyzer *analyzer, const char *a, const char *b);
+/* For keywords and the like, in any letter case: NAME_IS(name, "a", "b"). */
+#define NAME_IS(name, ...) name_is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
+bool name_is_one_of(const char *name, const char *const *names);
 /* `a`.`b` */
 const char *name_quoted(Arena *arena, NameList parts);
 NameList name_of(Arena *arena, const char *name);

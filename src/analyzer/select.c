@@ -40,7 +40,7 @@ static const Expr *resolve_having(Select *select, const Scope *select_scope, con
     const Analyzer *analyzer = select->analyzer;
     Grouping *grouping = select_scope->grouping;
     Scope scope = {analyzer, select_scope->input, "HAVING", NAMES_HAVING, &select->items, .grouping = grouping};
-    return func_condition(analyzer->query, resolve_grouped(&scope, grouping, ast), scope.clause);
+    return func_coerce(analyzer->query, resolve_grouped(&scope, grouping, ast), type_of(TYPE_BOOLEAN));
 }
 
 static void apply_grouping(Select *select, const Grouping *grouping, Position position) {

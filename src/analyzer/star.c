@@ -69,6 +69,20 @@ static void remove_item(const Analyzer *analyzer, ItemList *items, const Ast *co
     *items = kept;
 }
 
+static void check_no_overlap(const Analyzer *analyzer, AstList columns) {
+    list_each (column, columns) {
+        for (const Ast **earlier = columns.items; earlier < column; earlier++) {
+            NameList a = (*earlier)->parts, b = (*column)->parts;
+            uint32_t same = 0;
+            while (same < MIN(a.count, b.count) && names_match(analyzer, a.items[same], b.items[same])) same++;
+            if (same == MIN(a.count, b.count))
+                error_raise("EXCEPT_OVERLAPPING_COLUMNS",
+                            "Columns in an EXCEPT list must be distinct, but %s and %s overlap.",
+                            name_quoted(analyzer->arena, a), name_quoted(analyzer->arena, b));
+        }
+    }
+}
+
 /* As DataFrame.drop: a name drops every column that has it, and a column that is not there is no error. */
 static void drop_items(const Scope *scope, ItemList *items, const Ast *column) {
     bool by_name = !column->plan_id && !column->id && column->parts.count == 1;
@@ -101,6 +115,7 @@ void expand_star(const Scope *scope, const Ast *star, ItemList *items) {
     ItemList expanded = star->parts.count ? qualified_items(scope, star)
                         : star->plan_id   ? dataframe_items(scope, star)
                                           : resolved_items(analyzer, scope->input);
+    if (!star->is_try) check_no_overlap(analyzer, star->args);
     list_each (column, star->args) {
         if (star->is_try)
             drop_items(scope, &expanded, *column);

@@ -1,6 +1,4 @@
 /* Relations with a name: CTEs, views, tables, files and aliases. */
-#include <strings.h>
-
 #include "analyzer/resolve.h"
 #include "catalog/files.h"
 
@@ -73,14 +71,6 @@ static Resolved *resolve_view(const Analyzer *analyzer, const Relation *table, c
     return name_relation(analyzer, resolve_relation(&inner, definition), table->parts);
 }
 
-static bool names_a_format(const char *name) {
-    static const char *const formats[] = {"parquet", "csv",  "json", "text",      "delta",
-                                          "orc",     "avro", "xml",  "binaryfile"};
-    for (uint32_t i = 0; i < ARRAY_COUNT(formats); i++)
-        if (!strcasecmp(name, formats[i])) return true;
-    return false;
-}
-
 static Resolved *find_table(const Analyzer *analyzer, const Relation *table) {
     NameList name = table->parts;
     const Resolved *cte = name.count == 1 ? cte_use(analyzer, name.items[0]) : NULL;
@@ -88,7 +78,8 @@ static Resolved *find_table(const Analyzer *analyzer, const Relation *table) {
     const RelationSource *source = analyzer->analysis->source;
     const Relation *definition = source ? source->find(source->context, analyzer->query, name) : NULL;
     if (definition) return resolve_view(analyzer, table, definition);
-    if (name.count != 2 || !names_a_format(name.items[0]))
+    if (name.count != 2 ||
+        !NAME_IS(name.items[0], "parquet", "csv", "json", "text", "delta", "orc", "avro", "xml", "binaryfile"))
         error_raise("TABLE_OR_VIEW_NOT_FOUND",
                     "The table or view %s cannot be found. Verify the spelling and correctness of the schema and "
                     "catalog.",

@@ -25,8 +25,12 @@ static const Expr *range_distance(Query *query, const Expr *distance, SortKeyLis
                                 : "DATATYPE_MISMATCH.RANGE_FRAME_WITHOUT_ORDER",
                     "A range window frame with value boundaries needs exactly one ORDER BY expression.");
     const Type *key = order.items[0].expr->type, *type = distance->type;
-    if (type_is_numeric(key) && type_is_numeric(type)) return func_cast(query, distance, key, func_mode(query));
     bool is_time = key->id == TYPE_DATE || key->id == TYPE_TIMESTAMP || key->id == TYPE_TIMESTAMP_NTZ;
+    if (!type_is_numeric(key) && !is_time && !is_interval(key))
+        error_raise("DATATYPE_MISMATCH.SPECIFIED_WINDOW_FRAME_UNACCEPTED_TYPE",
+                    "A range frame cannot measure distances between values of type \"%s\".",
+                    type_sql(query->arena, key));
+    if (type_is_numeric(key) && type_is_numeric(type)) return func_cast(query, distance, key, func_mode(query));
     if ((key->id == TYPE_DATE && type->id == TYPE_INT) || (is_interval(type) && (is_time || key->id == type->id)))
         return distance;
     error_raise("DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE",
@@ -78,6 +82,15 @@ static WindowFrame resolve_frame(const Over *over) {
     return frame;
 }
 
+/* But for nth_value, these functions ignore the frame, so one that asks for anything else would mislead. */
+static void check_own_frame(const Over *over) {
+    const WindowSpec *spec = over->call->window;
+    bool running = spec->lower.kind == BOUND_UNBOUNDED_PRECEDING && spec->upper.kind == BOUND_CURRENT_ROW;
+    if (spec->frame != FRAME_DEFAULT && !running && !NAME_IS(over->call->name, "nth_value"))
+        error_raise("WINDOW_FUNCTION_AND_FRAME_MISMATCH", "The window function `%s` cannot be given this frame.",
+                    over->call->name);
+}
+
 static const Expr *add_call(void *context, const Expr *expr) {
     const Over *over = context;
     const Analyzer *analyzer = over->scope->analyzer;
@@ -86,6 +99,7 @@ static const Expr *add_call(void *context, const Expr *expr) {
         error_raise("WINDOW_FUNCTION_FRAME_NOT_ORDERED",
                     "Window function `%s` requires the window to be ordered, please add ORDER BY clause.",
                     over->call->name);
+    if (expr->function->flags & FUNC_WINDOW_ONLY) check_own_frame(over);
     WindowCall call = over->window;
     call.function = expr;
     call.column = column_new(analyzer->query, arena_printf(analyzer->arena, "_we%u", over->scope->windows->count),
