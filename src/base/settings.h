@@ -13,10 +13,12 @@ typedef enum JoinStrategy {
     JOIN_NESTED_LOOP,
 } JoinStrategy;
 
+typedef enum MapKeyPolicy { MAP_KEY_EXCEPTION, MAP_KEY_LAST_WIN } MapKeyPolicy;
+
 typedef struct Settings {
     bool ansi;                        /* spark.sql.ansi.enabled */
     bool case_sensitive;              /* spark.sql.caseSensitive */
-    bool last_map_key_wins;           /* spark.sql.mapKeyDedupPolicy is LAST_WIN */
+    MapKeyPolicy map_key_policy;      /* spark.sql.mapKeyDedupPolicy */
     const struct TimeZone *time_zone; /* spark.sql.session.timeZone */
     const char *local_directory;      /* spark.local.dir */
 

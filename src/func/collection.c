@@ -192,7 +192,7 @@ const Vector *map_with_unique_keys(const Call *call, const Vector *map) {
             if (vector_is_null(keys, i)) error_raise("NULL_MAP_KEY", "Cannot use null as map key.");
             if (element_set_add(&set, i) == NO_ROW) continue;
             repeats = true;
-            if (!settings->last_map_key_wins)
+            if (settings->map_key_policy == MAP_KEY_EXCEPTION)
                 error_raise("DUPLICATED_MAP_KEY",
                             "Duplicate map key %s was found. To keep the value that comes last, set "
                             "\"spark.sql.mapKeyDedupPolicy\" to \"LAST_WIN\".",

@@ -43,6 +43,8 @@ static const Setting settings[] = {
     {"spark.sql.ansi.enabled", SETTING_BOOLEAN, FIELD(ansi), "true",
      "Overflow, division by zero and bad casts are errors. When false they give NULL or wrap around, as in Spark 3."},
     {"spark.sql.caseSensitive", SETTING_BOOLEAN, FIELD(case_sensitive), "false", "Column names differ by letter case."},
+    {"spark.sql.mapKeyDedupPolicy", SETTING_CHOICE, FIELD(map_key_policy), "EXCEPTION",
+     "Whether a repeated key in a new map is an error, or its last value counts.", .choices = "EXCEPTION LAST_WIN"},
     {"spark.sql.session.timeZone", SETTING_ZONE, FIELD(time_zone), NULL,
      "The zone in which timestamps are read and printed: a region or an offset. By default the machine's."},
     {"spark.local.dir", SETTING_TEXT, FIELD(local_directory), NULL,
@@ -82,7 +84,6 @@ static const Setting settings[] = {
 
     {"spark.sql.timestampType", SETTING_FIXED, 0, "TIMESTAMP_LTZ"},
     {"spark.sql.storeAssignmentPolicy", SETTING_FIXED, 0, "ANSI"},
-    {"spark.sql.mapKeyDedupPolicy", SETTING_FIXED, 0, "EXCEPTION"},
     {"spark.sql.crossJoin.enabled", SETTING_FIXED, 0, "true"},
     {"spark.sql.groupByAliases", SETTING_FIXED, 0, "true"},
     {"spark.sql.groupByOrdinal", SETTING_FIXED, 0, "true"},
