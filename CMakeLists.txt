@@ -33,6 +33,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libxxhash
   libzstd
   nettle
+  sqlite3
 )
 
 file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/*.c)

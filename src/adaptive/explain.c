@@ -175,6 +175,7 @@ static TextTree *explain(const Explaining *work, Step *step) {
         return explain(work, step->replacement);
     }
     const Plan *plan = step->plan;
+    if (plan->kind == PLAN_JOIN && !work->measured) step->join.presorted = step_looks_presorted(work->query, step);
     Buffer out = {arena};
     print_node(work, &out, step);
     if (work->measured) print_figures(&out, step);

@@ -6,8 +6,9 @@
 #include "exec/streaming.h"
 
 enum {
-    LEAST_ROWS = 1 << 18,    /* A smaller side's table stays in the cache. */
-    LEAST_KEPT_PERCENT = 40, /* A side that is filtered harder saves more as a runtime filter on the other. */
+    LEAST_ROWS = 1 << 18,      /* A smaller side's table stays in the cache. */
+    LEAST_KEPT_PERCENT = 40,   /* A side that is filtered harder saves more as a runtime filter on the other. */
+    MOST_PREPARED_RATIO = 100, /* Likewise for a prepared side that is this much smaller than the other. */
 };
 
 typedef struct Chain {
@@ -34,6 +35,33 @@ static ColumnId scan_column(const Plan *plan, ColumnId column) {
     return 0;
 }
 
+static const Plan *scan_below(const Plan *plan) {
+    while (plan->kind != PLAN_SCAN) plan = plan_input(plan, 0);
+    return plan;
+}
+
+/* The scans' columns for one of the join's keys. False if it cannot order a merge. */
+static bool find_key_columns(const Step *step, uint32_t key, ColumnId columns[2]) {
+    const JoinKey *exprs = &step->join.terms.keys.items[key];
+    Storage storage = type_storage(exprs->sides[0]->type);
+    if (exprs->null_safe || (storage != STORAGE_INT && storage != STORAGE_STRING)) return false;
+    for (uint32_t side = 0; side < 2; side++)
+        columns[side] = scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side]));
+    return columns[0] && columns[1];
+}
+
+/* What is known of the side of which less is known. */
+static FieldOrder known_order(Query *query, const Step *step, const ColumnId columns[2]) {
+    FieldOrder order = ORDER_RECORDED;
+    for (uint32_t side = 0; side < 2; side++) {
+        const Plan *scan = scan_below(plan_input(step->plan, side));
+        FieldOrder own =
+            table_field_order(query, scan->table, scan->fields.items[columns_find(scan->read, columns[side])]);
+        order = MIN(order, own);
+    }
+    return order;
+}
+
 static Chain follow_chain(Driver *driver, Step *join, uint32_t side, Demand demand) {
     Chain chain = {driver, join, side, step_input(driver->query, join, side),
                    demand_for_input(driver, join, demand, side)};
@@ -58,36 +86,36 @@ static int choose_held_side(const Step *step) {
     return type == JOIN_INNER ? (int)step->join.build_side : type == JOIN_FULL ? -1 : type != JOIN_RIGHT;
 }
 
-static bool merging_pays(Driver *driver, const Step *step, const Chain chains[2]) {
+static bool merging_pays(Query *query, const Step *step, FieldOrder order, bool build_is_filtered) {
     if (step->join.is_partitioned) return true;
     for (uint32_t side = 0; side < 2; side++) {
-        double rows = plan_input(step->plan, side)->estimated_rows;
-        double table_rows = table_row_count(driver->query, chains[side].scan->plan->table);
+        const Plan *input = plan_input(step->plan, side);
+        double rows = input->estimated_rows, other_rows = plan_input(step->plan, !side)->estimated_rows;
+        double table_rows = table_row_count(query, scan_below(input)->table);
         bool can_filter_other = !join_keeps_unmatched(step->plan->join_type, !side);
-        if (rows < LEAST_ROWS) return false;
+        if (rows < LEAST_ROWS && (order != ORDER_RECORDED || rows * MOST_PREPARED_RATIO < other_rows)) return false;
         if (can_filter_other && side == step->join.build_side &&
-            (rows * 100 < table_rows * LEAST_KEPT_PERCENT || chains[side].demand.filters.count))
+            (rows * 100 < table_rows * LEAST_KEPT_PERCENT || build_is_filtered))
             return false;
     }
     return true;
 }
 
 static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint32_t key, uint32_t held) {
-    const JoinKey *exprs = &step->join.terms.keys.items[key];
-    if (exprs->null_safe || type_storage(exprs->sides[0]->type) != STORAGE_INT) return false;
+    ColumnId columns[2];
+    if (!find_key_columns(step, key, columns)) return false;
     Chain chains[2];
     OrderedScan scans[2];
     for (uint32_t side = 0; side < 2; side++) {
-        scans[side] = (OrderedScan){NULL, scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side])),
-                                    connect_chain, &chains[side]};
-        if (!scans[side].key) return false;
+        scans[side] = (OrderedScan){NULL, columns[side], connect_chain, &chains[side]};
         chains[side] = follow_chain(driver, step, side, demand);
     }
-    if (!merging_pays(driver, step, chains)) return false;
+    FieldOrder order = known_order(driver->query, step, columns);
+    if (!merging_pays(driver->query, step, order, chains[step->join.build_side].demand.filters.count)) return false;
     for (uint32_t side = 0; side < 2; side++)
         scans[side].scan =
             scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
-    bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held]);
+    bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held], order == ORDER_RECORDED);
     if (possible) {
         Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);
         join_choose_build(join, held);
@@ -102,10 +130,22 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
     return possible;
 }
 
+static bool may_merge(const Step *step) {
+    return choose_held_side(step) >= 0 &&
+           (!step->join.hinted || (step->join.is_partitioned && step->join.partitioned == SORT_MERGE_JOIN));
+}
+
 bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink) {
-    int held = choose_held_side(step);
-    bool allowed = !step->join.hinted || (step->join.is_partitioned && step->join.partitioned == SORT_MERGE_JOIN);
-    for (uint32_t key = 0; allowed && held >= 0 && key < step->join.terms.keys.count; key++)
-        if (try_key(driver, step, demand, sink, key, (uint32_t)held)) return true;
+    for (uint32_t key = 0; may_merge(step) && key < step->join.terms.keys.count; key++)
+        if (try_key(driver, step, demand, sink, key, (uint32_t)choose_held_side(step))) return true;
+    return false;
+}
+
+bool step_looks_presorted(Query *query, const Step *step) {
+    for (uint32_t key = 0; may_merge(step) && key < step->join.terms.keys.count; key++) {
+        ColumnId columns[2];
+        FieldOrder order = find_key_columns(step, key, columns) ? known_order(query, step, columns) : ORDER_UNKNOWN;
+        if (order != ORDER_UNKNOWN && merging_pays(query, step, order, false)) return true;
+    }
     return false;
 }

@@ -51,3 +51,6 @@ Step *step_input(Query *query, Step *step, uint32_t index);
 
 JoinChoice join_choose(Query *query, const Plan *join);
 double plan_estimated_bytes(const Plan *plan);
+
+/* Whether a join can be expected to merge its files as they are. */
+bool step_looks_presorted(Query *query, const Step *step);

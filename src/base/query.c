@@ -53,6 +53,7 @@ void query_check(const Query *query) {
     if (atomic_load_explicit(&query->cancelled, memory_order_relaxed) ||
         atomic_load_explicit(&query->failed, memory_order_relaxed))
         error_raise("OPERATION_CANCELED", "The query was cancelled.");
+    if (query->outer) query_check(query->outer);
 }
 
 static void run_tasks(void *argument) {

@@ -18,6 +18,7 @@ typedef struct Query {
     struct Snapshot *snapshots; /* The tables opened so far; the catalog's own. */
     atomic_bool cancelled;      /* Set from any thread, or from a signal handler. */
     atomic_bool failed;         /* A task raised, so the others in its tasks_run stop. */
+    const struct Query *outer;  /* A query that waits for this one, and whose cancelling ends it too. */
 } Query;
 
 /* Raises if the query was cancelled or another of its tasks failed. Every long loop calls it. */

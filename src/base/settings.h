@@ -14,6 +14,7 @@ typedef enum JoinStrategy {
 } JoinStrategy;
 
 typedef enum MapKeyPolicy { MAP_KEY_EXCEPTION, MAP_KEY_LAST_WIN } MapKeyPolicy;
+typedef enum OverwriteMode { OVERWRITE_STATIC, OVERWRITE_DYNAMIC } OverwriteMode;
 
 typedef struct Settings {
     bool ansi;                        /* spark.sql.ansi.enabled */
@@ -21,6 +22,12 @@ typedef struct Settings {
     MapKeyPolicy map_key_policy;      /* spark.sql.mapKeyDedupPolicy */
     const struct TimeZone *time_zone; /* spark.sql.session.timeZone */
     const char *local_directory;      /* spark.local.dir */
+
+    const char *warehouse_directory; /* spark.sql.warehouse.dir */
+    const char *current_database;    /* spark.sql.catalog.spark_catalog.defaultDatabase, which USE sets */
+    OverwriteMode overwrite_mode;    /* spark.sql.sources.partitionOverwriteMode */
+    const char *parquet_codec;       /* spark.sql.parquet.compression.codec */
+    int64_t max_records_per_file;    /* spark.sql.files.maxRecordsPerFile: 0 for no limit */
 
     int64_t thread_count; /* miter.threads */
     int64_t batch_rows;   /* miter.batchRows: at most BATCH_MAX_ROWS */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "catalog/layout.h"
 #include "catalog/table_state.h"
 #include "vector/builder.h"
 #include "vector/compare.h"
@@ -26,7 +27,7 @@ typedef struct SurveyedGroup {
 } SurveyedGroup;
 
 typedef struct FieldEstimate {
-    bool has_statistics, has_sample;
+    bool has_statistics, has_sample, groups_are_disjoint;
     FieldStatistics statistics;
     const Vector *sample;
 } FieldEstimate;
@@ -286,10 +287,9 @@ static GroupSummary summarize_groups(const FieldQuestion *question, FieldStatist
     return summary;
 }
 
-static double distinct_from_footers(const Estimates *estimates, GroupSummary summary, const FieldStatistics *known,
+static double distinct_from_footers(const Estimates *estimates, GroupSummary summary, bool groups_are_disjoint,
                                     double most) {
     if (summary.counted_groups == 0 || summary.counted_rows < 0.9 * (summary.rows - summary.nulls)) return 0;
-    bool groups_are_disjoint = known->has_range && summary.range_sum <= known->max - known->min;
     if (groups_are_disjoint)
         return fmin(most, summary.counted_distinct * (summary.counted_groups > 1 ? estimates->scale : 1));
     return distinct_from_draws(summary.counted_distinct / summary.counted_groups,
@@ -312,7 +312,9 @@ static void compute_statistics(void *argument) {
     double width = result->max - result->min + 1;
     bool range_is_full = range_bounds && width * 2 <= most;
     if (range_bounds) most = fmin(most, width);
-    result->distinct_count = distinct_from_footers(estimates, summary, result, most);
+    bool disjoint = result->has_range && summary.range_sum <= result->max - result->min;
+    estimates->fields[question->field].groups_are_disjoint = disjoint;
+    result->distinct_count = distinct_from_footers(estimates, summary, disjoint, most);
     if (result->distinct_count > 0) return;
     const Vector *sample = range_is_full ? NULL : table_sample(estimates->snapshot->query, table, question->field);
     if (sample)
@@ -330,4 +332,17 @@ FieldStatistics table_field_statistics(Query *query, const Table *table, uint32_
     if (!attempt(query, compute_statistics, &question)) estimate->statistics = (FieldStatistics){0};
     arena_destroy(question.scratch);
     return estimate->statistics;
+}
+
+FieldOrder table_field_order(Query *query, const Table *table, uint32_t field) {
+    const Estimates *estimates = estimates_of(table->snapshot);
+    bool recorded = estimates->groups.count > 0;
+    list_each (group, estimates->groups) {
+        const char *column = recorded ? layout_range_column(group->footer) : NULL;
+        recorded = column && fields_find(query, table->fields, column) == (int)field;
+    }
+    if (recorded) return ORDER_RECORDED;
+    if (estimates->groups.count < 2 * query->settings->thread_count) return ORDER_UNKNOWN;
+    table_field_statistics(query, table, field);
+    return estimates->fields[field].groups_are_disjoint ? ORDER_GUESSED : ORDER_UNKNOWN;
 }

@@ -190,6 +190,7 @@ static ListingOptions listing_options(Arena *arena, const TableSpec *spec) {
     ListingOptions options = {.base_path = base_path ? path_local(arena, base_path) : NULL,
                               .name_filter = options_find(spec->options, "pathGlobFilter"),
                               .recursive = options_boolean(spec->options, "recursiveFileLookup", false),
+                              .excluded = spec->excluded,
                               .may_be_missing = spec->in_catalog};
     list_each (path, spec->paths) list_push(arena, &options.paths, path_local(arena, *path));
     return options;
@@ -200,6 +201,7 @@ static void set_keys(Snapshot *snapshot, const TableSpec *spec, ListingOptions o
     Buffer key = {arena};
     list_each (path, options.paths) add_key_part(&key, *path);
     buffer_printf(&key, "|%d%d", options.recursive, options.may_be_missing);
+    list_each (path, options.excluded) add_key_part(&key, *path);
     add_key_part(&key, options.base_path);
     add_key_part(&key, options.name_filter);
     snapshot->listing_key = arena_strdup(arena, buffer_text(&key));

@@ -17,9 +17,13 @@ typedef struct TableSpec {
     /* The schema is complete and ends in the partition fields, so nothing is inferred, and a missing path is empty. */
     bool in_catalog;
     uint32_t partition_field_count;
+    NameList excluded; /* The folders of partitions that were dropped but not deleted. */
 } TableSpec;
 
 const Table *table_open_spec(Query *query, const TableSpec *spec);
+
+/* The place of the field with this name, or -1. */
+int fields_find(const Query *query, FieldList fields, const char *name);
 
 /* Raises for a format that miter lacks. */
 FileFormat file_format_find(const char *name);
@@ -39,6 +43,14 @@ typedef struct FieldStatistics {
 } FieldStatistics;
 
 FieldStatistics table_field_statistics(Query *query, const Table *table, uint32_t field);
+
+typedef enum FieldOrder {
+    ORDER_UNKNOWN,
+    ORDER_GUESSED,  /* The ranges of its many row groups do not overlap. */
+    ORDER_RECORDED, /* miter sorted the files by it. */
+} FieldOrder;
+
+FieldOrder table_field_order(Query *query, const Table *table, uint32_t field);
 
 /* A few thousand values of one field, from the same rows for every field; NULL if they would cost a noticeable share
  * of reading the table. Kept for the query. */

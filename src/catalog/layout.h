@@ -7,3 +7,7 @@
 bool layout_has_string_partition(const ParquetFile *footer, const char *name);
 /* The footer's property that says so. */
 ParquetProperty layout_string_partition(Arena *arena, const char *name);
+
+/* The column by which the file's write sorted its rows and shared them among files; NULL if it did not. */
+const char *layout_range_column(const ParquetFile *footer);
+ParquetProperty layout_ranges(const char *column);

@@ -5,6 +5,7 @@
 #include "catalog/table_state.h"
 #include "eval/eval.h"
 #include "format/text_type.h"
+#include "vector/compare.h"
 #include "vector/text.h"
 
 int fields_find(const Query *query, FieldList fields, const char *name) {
@@ -136,6 +137,33 @@ const Vector *partitions_values(Query *query, Arena *arena, FolderList folders, 
                         text, field->name, folders.items[i]->path, type_sql(arena, field->type));
     }
     return values;
+}
+
+typedef struct ValueOrder {
+    const Vector **values;
+    uint32_t level_count;
+} ValueOrder;
+
+static int compare_by_values(const void *a, const void *b, void *context) {
+    const ValueOrder *order = context;
+    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+    for (uint32_t level = 0; level < order->level_count; level++) {
+        int result = vector_compare_rows(order->values[level], left, order->values[level], right);
+        if (result) return result;
+    }
+    return COMPARE(left, right);
+}
+
+uint32_t *partitions_order(Arena *arena, const Vector **values, uint32_t level_count, uint32_t count) {
+    ValueOrder order = {values, level_count};
+    uint32_t *rows = arena_array(arena, uint32_t, count);
+    bool sorted = true;
+    for (uint32_t i = 0; i < count; i++) {
+        rows[i] = i;
+        sorted = sorted && (i == 0 || compare_by_values(&rows[i - 1], &rows[i], &order) < 0);
+    }
+    if (!sorted) qsort_r(rows, count, sizeof *rows, compare_by_values, &order);
+    return rows;
 }
 
 /* One value as it prints, and as a folder's name has it. */

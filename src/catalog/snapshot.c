@@ -1,10 +1,7 @@
 /* Chooses a scan's files. Partitions are pruned level by level, so a folder is listed only if its name can match. */
-#include <stdlib.h>
-
 #include "catalog/file_checks.h"
 #include "catalog/table_state.h"
 #include "eval/eval.h"
-#include "vector/compare.h"
 
 typedef struct SelectedFile {
     TableFile file;
@@ -142,32 +139,6 @@ static void walk_selected(void *context, Arena *scratch) {
     }
 }
 
-typedef struct ValueOrder {
-    const Vector **values;
-    uint32_t level_count;
-} ValueOrder;
-
-static int compare_by_values(const void *a, const void *b, void *context) {
-    const ValueOrder *order = context;
-    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-    for (uint32_t level = 0; level < order->level_count; level++) {
-        int result = vector_compare_rows(order->values[level], left, order->values[level], right);
-        if (result) return result;
-    }
-    return COMPARE(left, right);
-}
-
-static uint32_t *sort_by_values(Arena *arena, ValueOrder order, uint32_t count) {
-    uint32_t *rows = arena_array(arena, uint32_t, count);
-    bool sorted = true;
-    for (uint32_t i = 0; i < count; i++) {
-        rows[i] = i;
-        sorted = sorted && (i == 0 || compare_by_values(&rows[i - 1], &rows[i], &order) < 0);
-    }
-    if (!sorted) qsort_r(rows, count, sizeof *rows, compare_by_values, &order);
-    return rows;
-}
-
 static void add_files(Arena *arena, const Partition *partition, const Vector **values, TableFileList *files) {
     list_each (listed, partition->files) {
         SelectedFile *selected = arena_new(arena, SelectedFile);
@@ -185,18 +156,19 @@ FileSelection snapshot_select(Query *query, const Table *table, PartitionFilter 
 
     FolderList folders = {0};
     list_each (partition, pruning.partitions) list_push(scratch, &folders, partition->folder);
-    ValueOrder order = {arena_array(scratch, const Vector *, pruning.fields.count), pruning.fields.count};
-    for (uint32_t level = 0; level < order.level_count; level++)
-        order.values[level] = level_values(&pruning, arena, folders, level);
-    const uint32_t *rows = sort_by_values(scratch, order, folders.count);
+    uint32_t level_count = pruning.fields.count;
+    const Vector **levels = arena_array(scratch, const Vector *, level_count);
+    for (uint32_t level = 0; level < level_count; level++)
+        levels[level] = level_values(&pruning, arena, folders, level);
+    const uint32_t *rows = partitions_order(scratch, levels, level_count, folders.count);
 
     FileSelection selection = {.remaining = expr_and(arena, pruning.remaining),
                                .partition_count = folders.count,
                                .partitions_present = folders.count + pruning.pruned_count};
     for (uint32_t i = 0; i < folders.count; i++) {
-        const Vector **values = arena_array(arena, const Vector *, order.level_count);
-        for (uint32_t level = 0; level < order.level_count; level++)
-            values[level] = vector_gather(arena, order.values[level], &rows[i], 1);
+        const Vector **values = arena_array(arena, const Vector *, level_count);
+        for (uint32_t level = 0; level < level_count; level++)
+            values[level] = vector_gather(arena, levels[level], &rows[i], 1);
         add_files(arena, &pruning.partitions.items[rows[i]], values, &selection.files);
     }
     arena_destroy(scratch);
@@ -235,7 +207,7 @@ static void walk_extreme(void *context, Arena *scratch) {
     FolderList folders = prune_levels(pruning, scratch, roots, 0, pruning->extreme_level + 1);
     pruning->pruned_count += folders.count;
     const Vector *values = level_values(pruning, scratch, folders, pruning->extreme_level);
-    const uint32_t *rows = sort_by_values(scratch, (ValueOrder){&values, 1}, folders.count);
+    const uint32_t *rows = partitions_order(scratch, &values, 1, folders.count);
     for (uint32_t i = 0; i < folders.count && !pruning->extreme; i++) {
         const uint32_t *row = &rows[pruning->wants_greatest ? folders.count - 1 - i : i];
         if (!vector_is_null(values, *row) && folder_has_rows(pruning, scratch, folders.items[*row]))
@@ -302,4 +274,23 @@ CsvFile *table_file_csv(const Table *table, TableFile *file) {
     if (atomic_compare_exchange_strong(&selected->csv, &known, csv)) return csv;
     arena_destroy(arena);
     return known;
+}
+
+uint64_t snapshots_fingerprint(Query *query) {
+    uint64_t hash = 0;
+    for (const Snapshot *snapshot = query->snapshots; snapshot; snapshot = snapshot->next) {
+        hash = hash_combine(hash, hash_bytes(snapshot->table_key, strlen(snapshot->table_key)));
+        TableFileList files = snapshot_select(query, snapshot->table, (PartitionFilter){0}).files;
+        list_each (file, files) {
+            const LocalFile *local = &((SelectedFile *)*file)->listed->local;
+            hash = hash_combine(hash, hash_bytes(local->source.path, strlen(local->source.path)));
+            hash = hash_combine(hash, hash_u64(local->source.size + hash_u64((uint64_t)local->changed_nanos)));
+        }
+    }
+    return hash;
+}
+
+void snapshots_close(Query *query) {
+    for (const Snapshot *snapshot = query->snapshots; snapshot; snapshot = snapshot->next)
+        listing_close(snapshot->listing);
 }

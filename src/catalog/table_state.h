@@ -26,9 +26,6 @@ static inline FieldList table_partition_fields(const Table *table) {
     return (FieldList){table->fields.items + table_data_fields(table).count, table->partition_field_count};
 }
 
-/* The place of the field with this name, or -1. */
-int fields_find(const Query *query, FieldList fields, const char *name);
-
 /* The footer, read once for the query. Thread-safe. */
 const ParquetFile *listed_file_footer(Query *query, ListedFile *file);
 
@@ -38,6 +35,8 @@ const ParquetFile *listed_file_footer(Query *query, ListedFile *file);
 FolderList partitions_descend(Snapshot *snapshot, Arena *scratch, FolderList folders, FieldList fields, uint32_t level);
 /* The value of partition field `level` in each folder. */
 const Vector *partitions_values(Query *query, Arena *arena, FolderList folders, const Field *field, uint32_t level);
+/* The rows of one vector per level, sorted; ties keep their order. */
+uint32_t *partitions_order(Arena *arena, const Vector **values, uint32_t level_count, uint32_t count);
 /* Adds the files of a folder that has all its partition names, opened, but for empty ones. */
 void partition_files(Snapshot *snapshot, Arena *scratch, Folder *folder, uint32_t most, ListedFileList *files);
 /* The last folder that holds a file, with that file; NULL if there is none. */

@@ -137,13 +137,20 @@ uint32_t scan_morsel_count(const Scan *scan) {
 bool scan_morsel_range(const Scan *scan, uint32_t morsel_index, ColumnId id, MorselRange *range) {
     const Morsel *morsel = &scan->morsels.items[morsel_index];
     int column = columns_find(scan->plan->output, id);
-    if (column < 0 || !morsel->file->parquet || type_storage(scan->columns[column].field.type) != STORAGE_INT)
-        return false;
+    if (column < 0 || !morsel->file->parquet) return false;
+    Storage storage = type_storage(scan->columns[column].field.type);
+    if (storage != STORAGE_INT && storage != STORAGE_STRING) return false;
     ParquetStatistics statistics = scan_statistics(scan, morsel->file, morsel->part, (uint32_t)column);
-    if (!statistics.has_range) return false;
+    *range = (MorselRange){morsel->end_row - morsel->first_row, INT64_MIN, INT64_MIN, statistics.null_count != 0};
+    if (!statistics.has_range) return statistics.null_count == (int64_t)statistics.row_count;
+    if (storage == STORAGE_STRING) {
+        range->min_string = arena_copy(scan->arena, &statistics.min_string, sizeof(String));
+        range->max_string = arena_copy(scan->arena, &statistics.max_string, sizeof(String));
+        return true;
+    }
     if (!scan->columns[column].range_promised) scan->columns[column].range_promised = true;
-    *range = (MorselRange){morsel->end_row - morsel->first_row, (int64_t)statistics.min_int,
-                           (int64_t)statistics.max_int, statistics.null_count != 0};
+    range->min = (int64_t)statistics.min_int;
+    range->max = (int64_t)statistics.max_int;
     return true;
 }
 

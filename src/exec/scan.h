@@ -17,9 +17,10 @@ typedef struct MorselRange {
     uint64_t row_count; /* Before filtering. */
     int64_t min, max;
     bool may_have_nulls;
+    const String *min_string, *max_string; /* In place of min and max for strings; NULL if all rows are NULL. */
 } MorselRange;
 
-/* What footers say of a STORAGE_INT output column in one morsel. False if they say nothing. */
+/* What footers say of a STORAGE_INT or STORAGE_STRING output column in one morsel. False if they say nothing. */
 bool scan_morsel_range(const Scan *scan, uint32_t morsel, ColumnId column, MorselRange *range);
 
 /* The scan's line in a physical plan: FileScan parquet [k#6L] ... */

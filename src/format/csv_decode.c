@@ -85,6 +85,15 @@ static Buffer unzstd_all(Arena *arena, Buffer in, const char *path) {
     return out;
 }
 
+iconv_t csv_open_converter(const char *to, const char *from) {
+    iconv_t converter = iconv_open(to, from);
+    /* With a slash, iconv would take orders to drop or replace characters. */
+    if ((intptr_t)converter != -1 && !strchr(to, '/') && !strchr(from, '/')) return converter;
+    if ((intptr_t)converter != -1) iconv_close(converter);
+    error_raise("INVALID_PARAMETER_VALUE.CHARSET", "The encoding '%s' is unknown.",
+                strcmp(to, "UTF-8") == 0 ? from : to);
+}
+
 static void close_converter(void *resource) {
     iconv_t *converter = resource;
     if (*converter) iconv_close(*converter);
@@ -93,16 +102,13 @@ static void close_converter(void *resource) {
 static Buffer convert_all(Arena *arena, Buffer in, const char *encoding, const char *path) {
     iconv_t *converter = arena_new(arena, iconv_t);
     arena_on_release(arena, close_converter, converter);
-    iconv_t opened = iconv_open("UTF-8", encoding);
-    if ((intptr_t)opened == -1)
-        error_raise("INVALID_PARAMETER_VALUE.CHARSET", "The encoding '%s' is unknown.", encoding);
-    *converter = opened;
+    *converter = csv_open_converter("UTF-8", encoding);
     Buffer out = {arena};
     char *next = in.data;
     for (size_t left = in.length; left > 0;) {
         size_t room = left + left / 8 + 16;
         char *end = reserve(&out, room, path);
-        if (iconv(opened, &next, &left, &end, &room) == (size_t)-1 && errno != E2BIG)
+        if (iconv(*converter, &next, &left, &end, &room) == (size_t)-1 && errno != E2BIG)
             error_raise("MALFORMED_CHARACTER_CODING", "Byte %zu of the file %s is not valid in the encoding %s.",
                         in.length - left, path, encoding);
         out.length = (size_t)(end - out.data);

@@ -1,7 +1,6 @@
 #include <strings.h>
 
 #include "format/csv_state.h"
-#include "types/calendar.h"
 
 static const char *const option_names[] = {
     "sep",
@@ -107,10 +106,9 @@ static const TimeZone *read_time_zone(const Settings *settings, OptionList optio
     return zone;
 }
 
-static const struct TimePattern *read_pattern(Arena *arena, OptionList options, const char *key) {
+static const TimePattern *read_pattern(Arena *arena, OptionList options, const char *key) {
     const char *pattern = options_find(options, key);
-    if (pattern) error_raise("INVALID_OPTIONS", "The option `%s` is not supported.", key);
-    return NULL;
+    return pattern ? time_pattern_compile(arena, pattern, strlen(pattern), true) : NULL;
 }
 
 const CsvOptions *csv_options(Arena *arena, const Settings *settings, OptionList given) {

@@ -4,7 +4,10 @@
  * of spans into a vector. */
 #pragma once
 
+#include <iconv.h>
+
 #include "format/csv.h"
+#include "types/time_pattern.h"
 
 typedef enum CsvMode { CSV_STRICT, CSV_PERMISSIVE, CSV_DROP_MALFORMED } CsvMode;
 
@@ -27,9 +30,16 @@ struct CsvOptions {
     const char *encoding; /* NULL for UTF-8. */
     const char *null_value, *empty_value, *nan_value, *positive_infinity, *negative_infinity;
     const char *corrupt_column;
-    const struct TimeZone *time_zone;
-    const struct TimePattern *date_pattern, *timestamp_pattern, *timestamp_ntz_pattern; /* Optional. */
+    const TimeZone *time_zone;
+    const TimePattern *date_pattern, *timestamp_pattern, *timestamp_ntz_pattern; /* Optional. */
 };
+
+static inline const TimePattern *csv_pattern_for(const CsvOptions *options, TypeId type) {
+    if (type == TYPE_DATE) return options->date_pattern;
+    return type == TYPE_TIMESTAMP       ? options->timestamp_pattern
+           : type == TYPE_TIMESTAMP_NTZ ? options->timestamp_ntz_pattern
+                                        : NULL;
+}
 
 /* Whether a quoted field is open at some place in the file. */
 typedef enum QuoteState { QUOTES_UNKNOWN, QUOTES_CLOSED, QUOTES_OPEN } QuoteState;
@@ -70,6 +80,9 @@ typedef struct CsvText {
 
 /* The file's bytes in UTF-8: the source itself unless it is compressed or in another encoding. */
 const ByteSource *csv_decode(Arena *arena, const CsvOptions *options, const ByteSource *source);
+
+/* Raises for an unknown encoding. */
+iconv_t csv_open_converter(const char *to, const char *from);
 
 CsvText csv_load_split(CsvFile *file, Arena *arena, uint32_t split);
 /* From `offset`, where a record starts, to the end of the record that is about `bytes` further on. */

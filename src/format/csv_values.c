@@ -36,9 +36,13 @@ bool csv_span_value(const CsvFile *file, Arena *arena, const char *text, CsvSpan
 
 bool csv_parse_time(const CsvOptions *options, TypeId type, const char *bytes, size_t length, int64_t *value) {
     const TimeZone *zone = type == TYPE_TIMESTAMP ? options->time_zone : NULL;
-    if (type != TYPE_DATE) return timestamp_parse(bytes, length, zone, value);
+    const TimePattern *pattern = csv_pattern_for(options, type);
+    if (type != TYPE_DATE)
+        return pattern ? time_pattern_parse(pattern, bytes, length, zone, value)
+                       : timestamp_parse(bytes, length, zone, value);
     int32_t days = 0;
-    bool parsed = plain_date_parse(bytes, length, &days) || date_parse(bytes, length, &days);
+    bool parsed = pattern ? time_pattern_parse_date(pattern, bytes, length, &days)
+                          : plain_date_parse(bytes, length, &days) || date_parse(bytes, length, &days);
     *value = days;
     return parsed;
 }

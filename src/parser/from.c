@@ -38,7 +38,7 @@ static const char *read_option_part(Parser *parser) {
 }
 
 /* Here neighbouring strings are a key and its value, not one string. */
-static const char *read_option_key(Parser *parser) {
+const char *read_option_key(Parser *parser) {
     if (parser->token->kind != TOKEN_STRING) return read_option_part(parser);
     Parser alone = parser_start(parser->arena, NULL, (SqlText){parser->token->text, parser->token->length});
     parser->token++;
@@ -61,6 +61,7 @@ OptionList read_options(Parser *parser) {
 Relation *read_table_name(Parser *parser) {
     Relation *table = relation_new(parser->arena, REL_TABLE, parser->token->position, NULL);
     table->parts = read_qualified_name(parser);
+    list_push(parser->arena, &parser->table_names, table->parts.items);
     if (next_is(parser, "-") && parser->token->text == parser->token[-1].text + parser->token[-1].length)
         parser_raise(parser, parser->token, "INVALID_IDENTIFIER", "A name with a hyphen must be in backquotes.");
     return table;

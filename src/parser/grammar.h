@@ -22,6 +22,7 @@ typedef struct Parser {
     const Token *first, *end;
     uint32_t depth, parameter_count;
     NamedWindowList window_uses; /* Each OVER name of the current query, whose spec a WINDOW clause is yet to fill. */
+    LIST(const char *const *) table_names; /* The parts of each REL_TABLE so far. */
 } Parser;
 
 /* tokens.c */
@@ -94,6 +95,8 @@ bool query_starts_at(const Token *token);
 /* Whether the word here begins a clause, and so is no alias. */
 bool clause_starts_at(const Token *token);
 const Relation *read_query(Parser *parser);
+/* From WITH on; the caller adds the input. */
+Relation *read_with(Parser *parser);
 
 /* from.c */
 const Relation *read_from(Parser *parser);
@@ -103,3 +106,8 @@ const Relation *read_values(Parser *parser);
 Relation *read_table_name(Parser *parser);
 /* (key 'value', a.b = 1) */
 OptionList read_options(Parser *parser);
+const char *read_option_key(Parser *parser);
+
+/* catalog.c */
+/* False, having taken nothing, for any other statement. */
+bool read_catalog_statement(Parser *parser, Statement *statement);

@@ -254,7 +254,7 @@ static const Relation *read_limit(Parser *parser, const Relation *query) {
     return limit->limit || limit->offset ? limit : query;
 }
 
-static Relation *read_with(Parser *parser) {
+Relation *read_with(Parser *parser) {
     Relation *with = relation_new(parser->arena, REL_WITH, parser->token++->position, NULL);
     with->recursive = !next_is(parser, "RECURSIVE AS|(") && take(parser, "RECURSIVE");
     do {

@@ -209,6 +209,7 @@ static const Statement *read_statement(Parser *parser) {
     const Token *first = parser->token;
     Statement *statement = arena_new(parser->arena, Statement);
     statement->position = first->position;
+    if (read_catalog_statement(parser, statement)) return statement;
     if (next_is(parser, "SELECT|WITH|VALUES|FROM|TABLE|("))
         read_statement_query(parser, statement);
     else if (!read_command(parser, statement))

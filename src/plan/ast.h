@@ -198,6 +198,7 @@ typedef enum StatementKind {
     STATEMENT_SHOW_VIEWS,        /* Likewise. */
     STATEMENT_SHOW_COLUMNS,      /* query, a REL_TABLE */
     STATEMENT_REFRESH,           /* query, a REL_TABLE; or NULL for a path */
+    STATEMENT_CATALOG,           /* catalog */
 } StatementKind;
 
 typedef enum ExplainMode {
@@ -214,6 +215,7 @@ typedef struct Statement {
     const Relation *query;
     const char *query_text; /* The source of query, for views that are stored. */
     const struct Statement *inner;
+    const struct CatalogStatement *catalog;
     ExplainMode explain_mode;
     NameList name, columns;
     const char *key, *value;

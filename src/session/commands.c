@@ -5,11 +5,9 @@
 #include <strings.h>
 
 #include "func/func.h"
+#include "session/catalog.h"
 
-#define PUSH_ROW(arena, cells, ...)                                                                                    \
-    push_cells(arena, cells, (const char *[]){__VA_ARGS__}, ARRAY_COUNT(((const char *[]){__VA_ARGS__})))
-
-static void push_cells(Arena *arena, NameList *cells, const char *const *row, size_t count) {
+void command_push_cells(Arena *arena, NameList *cells, const char *const *row, size_t count) {
     for (size_t i = 0; i < count; i++) list_push(arena, cells, row[i]);
 }
 
@@ -109,7 +107,7 @@ static void check_view_columns(const Statement *statement, ColumnList output) {
 }
 
 static void run_create_view(Execution *execution, const Statement *statement) {
-    if (!statement->temporary) error_raise("UNSUPPORTED_FEATURE", "miter has no stored views. Use CREATE TEMP VIEW.");
+    execution->ignores_caches = true;
     if (statement->name.count > 1)
         error_raise("TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS", "The name of a temporary view has one part.");
     if (statement->if_not_exists)
@@ -138,13 +136,17 @@ static void run_drop_view(Execution *execution, const Statement *statement) {
     NameList name = statement->name;
     bool global = name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0;
     const char *last = name.items[name.count - 1];
+    if (temporary_view_find(execution, name)) cache_forget(execution, name);
     if ((name.count == 1 || global) && views_drop(session_views(execution->session, global), last)) return;
-    if (!statement->if_exists) error_raise("TABLE_OR_VIEW_NOT_FOUND", "The view `%s` cannot be found.", last);
+    if (!catalog_drop_view(execution, statement) && !statement->if_exists)
+        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The view `%s` cannot be found.", last);
 }
 
 static void run_describe(Execution *execution, const Statement *statement) {
     Arena *arena = execution->query.arena;
     bool names_only = statement->kind == STATEMENT_SHOW_COLUMNS;
+    execution->ignores_caches = true;
+    if (!names_only && catalog_describe(execution, statement)) return;
     NameList cells = {0};
     ColumnList columns = execution_analyze(execution, statement->query)->output;
     list_each (column, columns) {
@@ -201,12 +203,11 @@ static void list_views(Execution *execution, bool global, const char *pattern, N
 }
 
 static void run_show_tables(Execution *execution, const Statement *statement) {
-    const char *database = statement->name.count ? statement->name.items[statement->name.count - 1] : "default";
     NameList cells = {0};
-    if (strcasecmp(database, GLOBAL_VIEW_DATABASE) == 0)
+    if (strcmp(database_name(&execution->query, statement->name), GLOBAL_VIEW_DATABASE) == 0)
         list_views(execution, true, statement->value, &cells);
-    else if (strcasecmp(database, "default") != 0)
-        error_raise("SCHEMA_NOT_FOUND", "The schema `%s` cannot be found.", database);
+    else
+        catalog_list(execution, statement, &cells);
     list_views(execution, false, statement->value, &cells);
     command_set_result(execution,
                        statement->kind == STATEMENT_SHOW_VIEWS ? "namespace viewName isTemporary"
@@ -230,6 +231,7 @@ void command_run(Execution *execution, const Statement *statement) {
     case STATEMENT_REFRESH: /* Nothing is cached, so there is only the name to check. */
         if (statement->query) execution_analyze(execution, statement->query);
         break;
+    case STATEMENT_CATALOG: catalog_run(execution, statement); break;
     case STATEMENT_QUERY: ASSERT(statement->kind != STATEMENT_QUERY);
     }
 }

@@ -2,21 +2,27 @@
 #include "session/session.h"
 
 #include <pthread.h>
-#include <strings.h>
+#include <unistd.h>
 
 #include "adaptive/adaptive.h"
 #include "analyzer/analyzer.h"
+#include "catalog/extremes.h"
 #include "optimizer/optimizer.h"
 #include "plan/ast_print.h"
 #include "plan/print.h"
+#include "session/catalog.h"
 #include "session/commands.h"
+#include "storage/local.h"
+
+/* The pauses between attempts add up to longer than a file stays under suspicion of being half written. */
+enum { MAX_ATTEMPTS = 20, RETRY_STEP_MICROS = 500 };
 
 struct Session {
     Arena *arena;
     atomic_uint references;
     pthread_mutex_t lock; /* For config, whose arena is replaced at each change. */
     Config config;
-    ViewSet views;
+    ViewSet views, caches;
 };
 
 static ViewSet global_views;
@@ -32,12 +38,17 @@ Session *session_create(void) {
 void session_close(Session *session) {
     if (!session || --session->references > 0) return;
     views_clear(&session->views);
+    views_clear(&session->caches);
     pthread_mutex_destroy(&session->lock);
     arena_destroy(session->arena);
 }
 
 ViewSet *session_views(Session *session, bool global) {
     return global ? &global_views : &session->views;
+}
+
+ViewSet *session_caches(Session *session) {
+    return &session->caches;
 }
 
 typedef struct Change {
@@ -88,7 +99,7 @@ static void begin(void *argument) {
     execution->session = beginning->session;
     execution->config = config_make(arena, beginning->session->config.given);
     execution->syntax = definition_create(arena);
-    execution->query.arena = arena;
+    execution->arena = execution->query.arena = arena;
     execution->query.settings = &execution->config.settings;
     execution->query.parse_type = parse_type_text;
     execution->query.start_micros = wall_clock_micros();
@@ -110,7 +121,7 @@ Execution *execution_begin(Session *session, Error *error) {
 void execution_end(Execution *execution) {
     if (!execution) return;
     Session *session = execution->session;
-    arena_destroy(execution->query.arena);
+    arena_destroy(execution->arena);
     session_close(session);
 }
 
@@ -123,10 +134,11 @@ static const Relation *find_relation(void *context, Query *query, NameList name)
     Execution *execution = context;
     list_each (binding, execution->used)
         if (binding->name == name.items) return execution_use(execution, binding->definition);
-    bool global = name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0;
-    if (name.count != 1 && !global) return NULL;
-    Definition *view = views_find(session_views(execution->session, global), query->arena, name.items[name.count - 1]);
-    if (!view) return NULL;
+    name = name_in_stored_view(execution, name);
+    const Relation *cached = cache_relation(execution, name);
+    if (cached) return cached;
+    Definition *view = temporary_view_find(execution, name);
+    if (!view) return object_relation(execution, object_name(query, name));
     list_push(query->arena, &execution->used, (Binding){name.items, view});
     return execution_use(execution, view);
 }
@@ -148,8 +160,12 @@ Definition *execution_define(Execution *execution, const Relation *relation) {
     return definition;
 }
 
+const Plan *execution_optimize(Execution *execution, const Plan *plan) {
+    return narrow_to_extremes(&execution->query, optimize(&execution->query, plan));
+}
+
 void execution_collect(Execution *execution, const Plan *plan) {
-    execution->rows = adaptive_collect(&execution->query, optimize(&execution->query, plan));
+    execution->rows = adaptive_collect(&execution->query, execution_optimize(execution, plan));
     execution->columns = plan->output;
     execution->page_count = execution->rows->pages.count;
 }
@@ -157,7 +173,7 @@ void execution_collect(Execution *execution, const Plan *plan) {
 const char *execution_explain(Execution *execution, const Relation *relation, ExplainMode mode) {
     Query *query = &execution->query;
     Buffer out = {query->arena};
-    const Plan *analyzed = execution_analyze(execution, relation), *optimized = optimize(query, analyzed);
+    const Plan *analyzed = execution_analyze(execution, relation), *optimized = execution_optimize(execution, analyzed);
     if (mode == EXPLAIN_ANALYZE) {
         adaptive_explain_analyze(query, optimized, &out);
         return buffer_text(&out);
@@ -183,11 +199,54 @@ const char *execution_explain(Execution *execution, const Relation *relation, Ex
     return buffer_text(&out);
 }
 
-void execution_run(Execution *execution, const Statement *statement) {
+typedef struct Attempt {
+    Execution *execution;
+    void (*body)(Execution *execution, const void *argument);
+    const void *argument;
+} Attempt;
+
+static void run_attempt(void *argument) {
+    const Attempt *attempt = argument;
+    attempt->body(attempt->execution, attempt->argument);
+}
+
+/* Puts back all but the flag by which another thread may be cancelling the query. */
+static void forget_attempt(Execution *execution, const Execution *before) {
+    arena_destroy(execution->query.arena);
+    size_t rest = offsetof(Execution, arena);
+    memcpy((char *)execution + rest, (const char *)before + rest, sizeof *execution - rest);
+    execution->query.arena = before->query.arena;
+    execution->query.snapshots = before->query.snapshots;
+    execution->query.failed = false;
+}
+
+/* No row is delivered before a statement has ended, so it can always start over. */
+void execution_attempt(Execution *execution, void (*body)(Execution *execution, const void *argument),
+                       const void *argument) {
+    Query *query = &execution->query;
+    Execution before = *execution;
+
+    for (Error error;; query->attempt++) {
+        query->arena = arena_create(before.query.arena);
+        query->snapshots = NULL;
+        if (error_catch(run_attempt, &(Attempt){execution, body, argument}, &error)) return;
+        forget_attempt(execution, &before);
+        if (strcmp(error.class_name, ERROR_FILE_CHANGED) != 0 || query->attempt + 1 == MAX_ATTEMPTS)
+            error_rethrow(&error);
+        usleep(query->attempt * RETRY_STEP_MICROS);
+    }
+}
+
+static void run_statement(Execution *execution, const void *argument) {
+    const Statement *statement = argument;
     if (statement->kind == STATEMENT_QUERY)
         execution_collect(execution, execution_analyze(execution, statement->query));
     else
         command_run(execution, statement);
+}
+
+void execution_run(Execution *execution, const Statement *statement) {
+    execution_attempt(execution, run_statement, statement);
 }
 
 typedef struct SqlRun {

@@ -19,14 +19,31 @@ bool session_try_set(Session *session, const char *key, const char *value, Error
 /* The session's own views, or the process's global ones. */
 ViewSet *session_views(Session *session, bool global);
 
+/* Its cached tables. */
+ViewSet *session_caches(Session *session);
+
 #define GLOBAL_VIEW_DATABASE "global_temp"
 
+/* A REL_TABLE of a stored view, and the database in which the view was made. */
+typedef struct StoredName {
+    const char *const *name;
+    const char *database;
+} StoredName;
+
 typedef struct Execution {
-    Query query;
+    Query query; /* Each attempt at the statement has a new arena. */
+    Arena *arena;
     Session *session;
     Config config;
     Definition *syntax; /* The statement's tree is on its arena, so that a view can keep it. */
     BindingList used;   /* The views that analysis has found so far. */
+
+    /* For session/objects.c and session/cache.c. */
+    LIST(StoredName) stored_names;
+    NameList stored_used; /* The stored tables and views that analysis has found. */
+    uint64_t stored_hash; /* Of their definitions. */
+    bool ignores_caches;
+    const char *const *uncached_name; /* The REL_TABLE whose cache this execution fills. */
 
     /* The result. A statement without one has no columns and no pages. */
     ColumnList columns;
@@ -43,8 +60,13 @@ void execution_end(Execution *execution);
 
 /* Parses and runs one statement. Returns false on an error. */
 bool execution_try_sql(Execution *execution, SqlText sql, Error *error);
+/* As execution_attempt. */
 void execution_run(Execution *execution, const Statement *statement);
+/* Runs body, and again if files vanished under it. Once it has raised, nothing that it made is left. */
+void execution_attempt(Execution *execution, void (*body)(Execution *execution, const void *argument),
+                       const void *argument);
 const Plan *execution_analyze(Execution *execution, const Relation *relation);
+const Plan *execution_optimize(Execution *execution, const Plan *plan);
 /* Optimizes and runs an analyzed plan. Its rows become the result. */
 void execution_collect(Execution *execution, const Plan *plan);
 const char *execution_explain(Execution *execution, const Relation *relation, ExplainMode mode);

@@ -5,6 +5,8 @@
 #include "base/options.h"
 #include "base/settings.h"
 
+#define CURRENT_DATABASE_KEY "spark.sql.catalog.spark_catalog.defaultDatabase"
+
 typedef struct Config {
     Arena *arena;
     OptionList given; /* What the user set, in the order of the keys. */

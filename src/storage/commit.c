@@ -18,19 +18,22 @@
 #define STAGED_NAME ".%u"
 
 struct StagedFile {
-    StagedFile *next;
     uint32_t number;
-    const char *relative_path, *path;
+    const char *path;
     int *descriptor;
-    bool withdrawn;
 };
+
+typedef struct AddedFile {
+    const StagedFile *file;
+    const char *relative_path;
+} AddedFile;
 
 struct Commit {
     Query *query;
     Arena *arena;
     const char *folder, *staging_name, *staging;
     bool made_folder, published;
-    _Atomic(StagedFile *) files;
+    LIST(AddedFile) added;
     atomic_uint file_count;
     NameList removed_files, removed_folders; /* A folder comes after those in it. */
 };
@@ -208,21 +211,13 @@ Commit *commit_begin(Query *query, Arena *arena, const char *folder) {
     return commit;
 }
 
-StagedFile *commit_create_file(Commit *commit, Arena *arena, const char *relative_path) {
-    /* A name that the file system refuses must be found before the commit point. */
-    const char *name = relative_path;
-    for (const char *slash; (slash = strchr(name, '/')); name = slash + 1)
-        if (slash - name > NAME_MAX || strlen(commit->folder) + strlen(relative_path) + 2 > PATH_MAX)
-            error_raise("INVALID_PARTITION_VALUE", "The folder name %.60s... is too long for the file system.", name);
+StagedFile *commit_create_file(Commit *commit, Arena *arena) {
     StagedFile *file = arena_new(arena, StagedFile);
     file->number = atomic_fetch_add(&commit->file_count, 1);
-    file->relative_path = arena_strdup(arena, relative_path);
     file->path = arena_printf(arena, "%s/" STAGED_NAME, commit->staging, file->number);
     file->descriptor = local_descriptor(arena);
     *file->descriptor = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (*file->descriptor < 0) local_raise("create", file->path);
-    file->next = atomic_load(&commit->files);
-    while (!atomic_compare_exchange_weak(&commit->files, &file->next, file)) continue;
     return file;
 }
 
@@ -245,23 +240,45 @@ void commit_lock(Commit *commit) {
     apply_record(commit->arena, commit->folder);
 }
 
-NameList commit_added_paths(const Commit *commit) {
-    NameList paths = {0};
-    for (const StagedFile *file = commit->files; file; file = file->next)
-        list_push(commit->arena, &paths, file->relative_path);
-    return paths;
-}
-
 static void check_writable(const char *folder) {
+    struct stat status;
+    if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode)) {
+        errno = ENOTDIR;
+        local_raise("write to", folder);
+    }
     if (access(folder, W_OK | X_OK) != 0 && errno != ENOENT) local_raise("write to", folder);
 }
 
-static const char *relative_join(Arena *arena, const char *folder, const char *name) {
-    return folder[0] ? path_join(arena, folder, name) : name;
+/* Whatever would keep the file from its place must be found before the commit point. */
+void commit_add(Commit *commit, const StagedFile *file, const char *relative_path) {
+    const char *path = path_join(commit->arena, commit->folder, relative_path);
+    const char *name = relative_path;
+    for (const char *slash; (slash = strchr(name, '/')); name = slash + 1) {
+        if (slash - name > NAME_MAX || strlen(path) >= PATH_MAX)
+            error_raise("INVALID_PARTITION_VALUE", "The folder name %.60s... is too long for the file system.", name);
+        check_writable(arena_strndup(commit->arena, path, strlen(path) - strlen(slash)));
+    }
+    list_push(commit->arena, &commit->added, {file, relative_path});
 }
 
-void commit_remove(Commit *commit, const char *relative_path) {
+void commit_withdraw(Commit *commit, const char *relative_folder) {
+    size_t length = strlen(relative_folder);
+    uint32_t kept = 0;
+    list_each (added, commit->added)
+        if (strncmp(added->relative_path, relative_folder, length) != 0 || added->relative_path[length] != '/')
+            commit->added.items[kept++] = *added;
+    commit->added.count = kept;
+}
+
+/* What is not the table's data stays: other writers' work in progress, the catalog, a repository's own folder. */
+static bool survives_overwrite(const char *name) {
+    if (name[0] == '.') return !path_has_suffix(name, ".crc");
+    return strncmp(name, "_miter", 6) == 0 || strcmp(name, "_SUCCESS") == 0;
+}
+
+static void remove_tree(Commit *commit, const char *relative_path, bool keep_folders) {
     Arena *arena = commit->arena;
+    bool is_top = relative_path[0] == 0;
     const char *path = path_join(arena, commit->folder, relative_path);
     struct stat status;
     if (lstat(path, &status) != 0) return;
@@ -273,28 +290,32 @@ void commit_remove(Commit *commit, const char *relative_path) {
     FolderEntryList entries;
     local_list(arena, path, &entries);
     list_each (entry, entries) {
-        /* Other writers' work in progress, and a repository's or the catalog's own files, are not the table's. */
-        bool is_checksum = path_has_suffix(entry->name, ".crc");
-        if (!relative_path[0] && name_is_hidden(entry->name) && !is_checksum) continue;
-        commit_remove(commit, relative_join(arena, relative_path, entry->name));
+        if (is_top && survives_overwrite(entry->name)) continue;
+        remove_tree(commit, is_top ? entry->name : path_join(arena, relative_path, entry->name), keep_folders);
     }
-    if (relative_path[0]) list_push(arena, &commit->removed_folders, relative_path);
+    if (!is_top && !keep_folders) list_push(arena, &commit->removed_folders, relative_path);
 }
 
-typedef LIST(const StagedFile *) StagedFileList;
+void commit_remove(Commit *commit, const char *relative_path, bool keep_folders) {
+    remove_tree(commit, relative_path, keep_folders);
+    while (!keep_folders && strchr(relative_path, '/')) {
+        relative_path = path_parent(commit->arena, relative_path);
+        list_push(commit->arena, &commit->removed_folders, relative_path);
+    }
+}
 
 static void sync_file(void *argument, uint32_t task, uint32_t worker) {
-    local_sync(((const StagedFileList *)argument)->items[task]->path);
+    local_sync(((const Commit *)argument)->added.items[task].file->path);
 }
 
 /* Files are added before any is removed, so other engines never find the table empty. */
-static Buffer write_steps(Commit *commit, StagedFileList added) {
+static Buffer write_steps(const Commit *commit) {
     Buffer record = {commit->arena};
     add_step(&record, "", RECORD_HEADER);
     add_step(&record, "", commit->staging_name);
-    list_each (file, added) {
-        buffer_printf(&record, "A%u", (*file)->number);
-        add_step(&record, " ", (*file)->relative_path);
+    list_each (added, commit->added) {
+        buffer_printf(&record, "A%u", added->file->number);
+        add_step(&record, " ", added->relative_path);
     }
     list_each (path, commit->removed_files) add_step(&record, "F ", *path);
     list_each (path, commit->removed_folders) add_step(&record, "D ", *path);
@@ -302,24 +323,11 @@ static Buffer write_steps(Commit *commit, StagedFileList added) {
     return record;
 }
 
-void commit_withdraw(Commit *commit, const char *relative_folder) {
-    size_t length = strlen(relative_folder);
-    for (StagedFile *file = commit->files; file; file = file->next)
-        file->withdrawn |=
-            strncmp(file->relative_path, relative_folder, length) == 0 && file->relative_path[length] == '/';
-}
-
 void commit_publish(Commit *commit) {
     Arena *arena = commit->arena;
-    StagedFileList added = {0};
-    for (const StagedFile *file = commit->files; file; file = file->next) {
-        if (file->withdrawn) continue;
-        check_writable(path_parent(arena, path_join(arena, commit->folder, file->relative_path)));
-        list_push(arena, &added, file);
-    }
-    tasks_run(commit->query, added.count, sync_file, &added);
+    tasks_run(commit->query, commit->added.count, sync_file, commit);
 
-    Buffer record = write_steps(commit, added);
+    Buffer record = write_steps(commit);
     const char *draft = path_join(arena, commit->staging, ".record");
     int *descriptor = local_descriptor(arena);
     *descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

@@ -16,22 +16,23 @@ typedef struct Commit Commit;
  * outlives the arena. */
 Commit *commit_begin(Query *query, Arena *arena, const char *folder);
 
-/* A file in the staging folder that will be added. */
+/* A file in the staging folder. */
 typedef struct StagedFile StagedFile;
 
-/* `relative_path` is where it will lie under the folder. Thread-safe; the file itself is for one thread at a time. */
-StagedFile *commit_create_file(Commit *commit, Arena *arena, const char *relative_path);
+/* Thread-safe; the file itself is for one thread at a time. The arena must last until the commit is published. */
+StagedFile *commit_create_file(Commit *commit, Arena *arena);
 void staged_file_write(StagedFile *file, const void *bytes, size_t length);
 void staged_file_close(StagedFile *file);
 
 /* Takes the folder's lock and holds it until the arena goes, so that what the caller lists next stays true. */
 void commit_lock(Commit *commit);
-/* The relative paths of the files created so far. */
-NameList commit_added_paths(const Commit *commit);
-/* A file, or a folder with all that it holds now. "" stands for all that is visible in the folder. Needs the lock. */
-void commit_remove(Commit *commit, const char *relative_path);
-/* Leaves out the files that were created under a folder. */
+/* `relative_path` is where the closed file will lie under the folder. */
+void commit_add(Commit *commit, const StagedFile *file, const char *relative_path);
+/* Takes back the files that were added under a folder. */
 void commit_withdraw(Commit *commit, const char *relative_folder);
+/* All that a folder holds now, and unless keep_folders the folders that this leaves empty. "" is the commit's own
+ * folder, which stays. Needs the lock. */
+void commit_remove(Commit *commit, const char *relative_path, bool keep_folders);
 /* Needs the lock. */
 void commit_publish(Commit *commit);
 

@@ -126,6 +126,12 @@ static void add_table_roots(Listing *listing, const Folder *root) {
     }
 }
 
+static bool is_excluded(const Listing *listing, const char *path) {
+    list_each (excluded, listing->options.excluded)
+        if (strcmp(*excluded, path) == 0) return true;
+    return false;
+}
+
 static Folder *folder_new(Listing *listing, const Folder *parent, const FolderEntry *entry) {
     Arena *arena = listing->arena;
     Folder *folder = arena_new(arena, Folder);
@@ -139,6 +145,8 @@ static Folder *folder_new(Listing *listing, const Folder *parent, const FolderEn
     }
     folder->path = path_join(arena, parent->path, entry->name);
     folder->names = parent->names;
+    /* It stands as a folder that holds nothing. */
+    folder->listed = folder->is_file = is_excluded(listing, folder->path);
     PartitionName name;
     folder->is_partition = !listing->options.recursive && partition_name_parse(arena, entry->name, &name);
     if (folder->is_partition) {
@@ -153,6 +161,10 @@ static void close_files(const Folder *folder) {
     list_each (file, folder->files)
         if ((*file)->opened) local_file_close(&(*file)->local);
     list_each (child, folder->folders) close_files(*child);
+}
+
+void listing_close(Listing *listing) {
+    close_files(&listing->top);
 }
 
 /* Steps through a folder's former entries beside its new ones. */

@@ -40,6 +40,7 @@ typedef struct ListingOptions {
     NameList paths;          /* Files, folders and globs. */
     const char *base_path;   /* Where partition names start, if above the paths. */
     const char *name_filter; /* A glob for the names of files, or NULL. */
+    NameList excluded;       /* Folders to pass over. */
     bool recursive;          /* No folder is a partition. */
     bool may_be_missing;     /* A path that does not exist is empty, not an error. */
 } ListingOptions;
@@ -52,6 +53,8 @@ FolderList listing_roots(const Listing *listing);
 void listing_list(Listing *listing, Folder *folder);
 /* Opens the file unless it has been. False if it has vanished. */
 bool listing_open(Listing *listing, ListedFile *file);
+
+void listing_close(Listing *listing);
 
 /* May run many times. What it returns goes on scratch, which is reset before each run. */
 typedef void (*ListingWalk)(void *context, Arena *scratch);

@@ -1,6 +1,7 @@
 /* A task streams a run of probe morsels, and holds as tables only the build morsels whose key range its current batch
  * touches. Ranges come from footers, and the scan checks its rows against them.
  *     build morsels [1, 40] [40, 90] [95, 130], probe batch [38, 60]  =>  the first two tables.
+ * Strings stand as their ranks among the bounds of the build morsels.
  * Order within a morsel is only a hope: rows in order are merged, and others are hashed. So a wrong guess costs time,
  * never rows. */
 #include "exec/join/presorted.h"
@@ -16,6 +17,7 @@ enum {
     MOST_OVERLAPS_PER_MORSEL = 2, /* Two ordered files overlap about once per morsel of either. */
     WINDOW_SHARE = 2,             /* Of the available memory, for the tables of all threads. */
     GUESSED_ROW_BYTES = 128,
+    MOST_PREPARED_RUNS = 4,
 };
 
 typedef struct Piece {
@@ -29,18 +31,68 @@ typedef struct Pieces {
     uint32_t count;
 } Pieces;
 
+/* The bounds of the build side's morsels, sorted; none unless the key is a string. */
+typedef LIST(String) Bounds;
+
+static int compare_strings(const void *a, const void *b) {
+    return string_compare(a, b);
+}
+
+static Bounds list_bounds(Arena *arena, const OrderedScan *build) {
+    Bounds bounds = {0};
+    MorselRange range;
+    for (uint32_t i = 0; i < scan_morsel_count(build->scan); i++) {
+        if (!scan_morsel_range(build->scan, i, build->key, &range) || !range.min_string) continue;
+        list_push(arena, &bounds, *range.min_string);
+        list_push(arena, &bounds, *range.max_string);
+    }
+    if (bounds.count) qsort(bounds.items, bounds.count, sizeof(String), compare_strings);
+    return bounds;
+}
+
+/* Odd for a bound, and even for what lies between two. */
+static int64_t rank_among(Bounds bounds, const String *string) {
+    uint32_t low = 0, high = bounds.count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (string_compare(&bounds.items[middle], string) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return 2 * (int64_t)low + (low < bounds.count && string_equal(&bounds.items[low], string));
+}
+
+static KeyRange measure_strings(Bounds bounds, const Vector *keys) {
+    const String *values = keys->values, *least = NULL, *greatest = NULL;
+    for (const String *key = values; key < values + keys->count; key++) {
+        if (vector_is_null(keys, (uint32_t)(key - values))) continue;
+        if (!greatest || string_compare(key, greatest) >= 0)
+            greatest = key;
+        else if (string_compare(key, least) < 0)
+            least = key;
+        if (!least) least = key;
+    }
+    if (!least) return (KeyRange){.min = INT64_MAX, .max = INT64_MIN};
+    return (KeyRange){.min = rank_among(bounds, least), .max = rank_among(bounds, greatest)};
+}
+
 static int compare_pieces(const void *a, const void *b) {
     const Piece *first = a, *second = b;
     return first->range.min != second->range.min ? COMPARE(first->range.min, second->range.min)
                                                  : COMPARE(first->morsel, second->morsel);
 }
 
-static bool list_pieces(Arena *arena, const OrderedScan *scan, Pieces *pieces) {
+static bool list_pieces(Arena *arena, const OrderedScan *scan, Bounds bounds, Pieces *pieces) {
     uint32_t count = scan_morsel_count(scan->scan);
     *pieces = (Pieces){arena_array(arena, Piece, count), count};
     for (uint32_t i = 0; i < count; i++) {
         pieces->items[i].morsel = i;
-        if (!scan_morsel_range(scan->scan, i, scan->key, &pieces->items[i].range)) return false;
+        MorselRange *range = &pieces->items[i].range;
+        if (!scan_morsel_range(scan->scan, i, scan->key, range)) return false;
+        if (!range->min_string) continue;
+        range->min = rank_among(bounds, range->min_string);
+        range->max = rank_among(bounds, range->max_string);
     }
     qsort(pieces->items, count, sizeof(Piece), compare_pieces);
     for (uint32_t i = 0; i < count; i++)
@@ -61,20 +113,25 @@ static uint32_t first_reaching(Pieces pieces, int64_t min) {
     return low;
 }
 
-bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe) {
+bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe, bool is_prepared) {
     Pieces builds, probes;
-    if (!list_pieces(exec->arena, build, &builds) || !list_pieces(exec->arena, probe, &probes)) return false;
-    if (builds.count < 2 * exec->worker_count || probes.count < 2 * exec->worker_count) return false;
+    Bounds bounds = list_bounds(exec->arena, build);
+    if (!list_pieces(exec->arena, build, bounds, &builds) || !list_pieces(exec->arena, probe, bounds, &probes))
+        return false;
+    if (MIN(builds.count, probes.count) < (is_prepared ? 1 : 2 * exec->worker_count)) return false;
     uint64_t overlaps = 0, most_overlaps = (uint64_t)MOST_OVERLAPS_PER_MORSEL * (builds.count + probes.count);
     uint64_t most_rows = memory_available() / WINDOW_SHARE / exec->worker_count / GUESSED_ROW_BYTES, build_rows = 0;
     for (uint32_t i = 0; i < builds.count; i++) build_rows += builds.items[i].range.row_count;
+    /* Each write to a prepared table adds a run of ranges, and the parts of a row group all have its range. */
+    if (is_prepared) most_overlaps *= MOST_PREPARED_RUNS;
+    if (!is_prepared) most_rows = MIN(most_rows, build_rows * 3 / 4);
     for (uint32_t i = 0; i < probes.count; i++) {
         MorselRange range = probes.items[i].range;
         uint64_t rows = 0;
         for (uint32_t j = first_reaching(builds, range.min); j < builds.count && builds.items[j].range.min <= range.max;
              j++) {
             rows += builds.items[j].range.row_count;
-            if (++overlaps > most_overlaps || rows > MIN(most_rows, build_rows * 3 / 4)) return false;
+            if (++overlaps > most_overlaps || rows > most_rows) return false;
         }
     }
     return true;
@@ -97,6 +154,7 @@ typedef struct Merge {
     const OrderedScan *build, *probe;
     Sink *build_head, *probe_head;
     Pieces builds, probes;
+    Bounds bounds;
     uint32_t task_count;
     Window *windows;
     atomic_uint loaded_count, hashed_count;
@@ -155,7 +213,9 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
     Window *window = &merge->windows[worker->index];
     const Batch *rows = join_prepare(join_probe(join), worker, batch);
     const Vector *keys = vector_flat(scratch, rows->columns[join_probe(join)->keys.items[merge->key]]);
-    KeyRange range = key_range_measure((Crew){join->exec, worker}, scratch, keys);
+    KeyRange range = type_storage(keys->type) == STORAGE_STRING
+                         ? measure_strings(merge->bounds, keys)
+                         : key_range_measure((Crew){join->exec, worker}, scratch, keys);
     if (!range.ascending && !keys->nulls && !window->out_of_order) {
         window->out_of_order = true;
         drop_tables(window, UINT32_MAX);
@@ -198,8 +258,9 @@ void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, co
                    .windows = arena_zeros(exec->arena, Window, exec->worker_count)};
     merge.build_head = build->connect(build->context, &merge.build_sink);
     merge.probe_head = probe->connect(probe->context, &merge.probe_sink);
-    list_pieces(exec->arena, build, &merge.builds);
-    list_pieces(exec->arena, probe, &merge.probes);
+    merge.bounds = list_bounds(exec->arena, build);
+    list_pieces(exec->arena, build, merge.bounds, &merge.builds);
+    list_pieces(exec->arena, probe, merge.bounds, &merge.probes);
     /* Each task reads again the build morsel at its start, so it should span several. */
     uint32_t rounds = MIN(merge.probes.count, merge.builds.count) / exec->worker_count / TASKS_PER_WORKER;
     merge.task_count = exec->worker_count * MIN(MAX(rounds, 1U), (uint32_t)TASKS_PER_WORKER);

@@ -12,7 +12,8 @@ typedef struct OrderedScan {
     void *context;
 } OrderedScan;
 
-/* Whether the footers' key ranges let each morsel of one scan meet only a few of the other's. */
-bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe);
+/* Whether the footers' key ranges let each morsel of one scan meet only a few of the other's. Files that were
+ * prepared for this join may be small, and overlap more. */
+bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe, bool is_prepared);
 /* For a join whose build side is not flagged. `key` is the place of the ordering key among the join's. */
 void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, const OrderedScan *probe);

@@ -1,0 +1,266 @@
+#include "session/objects.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "analyzer/analyzer.h"
+
+#include "eval/eval.h"
+#include "func/func.h"
+#include "storage/local.h"
+
+static const char *lower_case(Arena *arena, const char *text) {
+    char *lower = arena_strdup(arena, text);
+    for (char *at = lower; *at; at++) *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
+static NameList without_catalog(NameList parts, uint32_t most) {
+    if (parts.count == most + 1 && strcasecmp(parts.items[0], CATALOG_NAME) == 0)
+        return (NameList){parts.items + 1, most};
+    if (parts.count > most)
+        error_raise("REQUIRES_SINGLE_PART_NAMESPACE", "There is no catalog `%s`; the only one is " CATALOG_NAME ".",
+                    parts.items[0]);
+    return parts;
+}
+
+ObjectName object_name(Query *query, NameList parts) {
+    parts = without_catalog(parts, 2);
+    const char *database = parts.count == 2 ? parts.items[0] : query->settings->current_database;
+    return (ObjectName){lower_case(query->arena, database), lower_case(query->arena, parts.items[parts.count - 1])};
+}
+
+const char *database_name(Query *query, NameList parts) {
+    return lower_case(query->arena,
+                      parts.count ? without_catalog(parts, 1).items[0] : query->settings->current_database);
+}
+
+const char *object_label(Query *query, ObjectName name) {
+    return arena_printf(query->arena, "`" CATALOG_NAME "`.`%s`.`%s`", name.database, name.name);
+}
+
+const char *warehouse_folder(Query *query) {
+    return path_absolute(query->arena, path_local(query->arena, query->settings->warehouse_directory));
+}
+
+Store *catalog_read(Query *query, Arena *scope) {
+    return store_open(query, scope, warehouse_folder(query));
+}
+
+Store *catalog_change(Query *query, Arena *scope) {
+    return store_begin(query, scope, warehouse_folder(query));
+}
+
+const char *object_folder(Query *query, const ObjectDefinition *definition, const char *parent, const char *name) {
+    return definition->location ? path_local(query->arena, definition->location)
+                                : path_join(query->arena, parent, name);
+}
+
+static CatalogObject *object_parse(Query *query, const StoreEntry *entry) {
+    const Statement *statement = parse_statement(query->arena, query->settings, sql_text(entry->definition));
+    if (!statement->catalog) error_raise("CATALOG_FAILURE", "The catalog's entry for `%s` is damaged.", entry->name);
+    CatalogObject *object = arena_new(query->arena, CatalogObject);
+    *object = (CatalogObject){{entry->database, entry->name},
+                              entry,
+                              statement,
+                              statement->catalog->definition,
+                              .is_view = statement->catalog->action == CATALOG_CREATE_VIEW};
+    return object;
+}
+
+CatalogObject *database_find(Query *query, Store *store, const char *name) {
+    if (strcmp(name, DEFAULT_DATABASE) == 0) {
+        CatalogObject *database = arena_new(query->arena, CatalogObject);
+        *database = (CatalogObject){
+            .name = {name, ""}, .definition.comment = "default database", .folder = warehouse_folder(query)};
+        return database;
+    }
+    const StoreEntry *entry = store_find(store, name, "");
+    if (!entry) return NULL;
+    CatalogObject *database = object_parse(query, entry);
+    database->folder =
+        object_folder(query, &database->definition, warehouse_folder(query), arena_printf(query->arena, "%s.db", name));
+    return database;
+}
+
+CatalogObject *database_require(Query *query, Store *store, const char *name) {
+    CatalogObject *database = database_find(query, store, name);
+    if (!database) error_raise("SCHEMA_NOT_FOUND", "The schema `" CATALOG_NAME "`.`%s` cannot be found.", name);
+    return database;
+}
+
+CatalogObject *object_find(Query *query, Store *store, ObjectName name) {
+    const StoreEntry *entry = name.name[0] ? store_find(store, name.database, name.name) : NULL;
+    if (!entry) return NULL;
+    CatalogObject *object = object_parse(query, entry);
+    if (!object->is_view)
+        object->folder =
+            object_folder(query, &object->definition, database_require(query, store, name.database)->folder, name.name);
+    return object;
+}
+
+CatalogObject *object_require(Query *query, Store *store, ObjectName name) {
+    CatalogObject *object = object_find(query, store, name);
+    if (!object)
+        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The table or view %s cannot be found.", object_label(query, name));
+    return object;
+}
+
+Definition *temporary_view_find(Execution *execution, NameList name) {
+    bool global = name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0;
+    if (name.count != 1 && !global) return NULL;
+    return views_find(session_views(execution->session, global), execution->query.arena, name.items[name.count - 1]);
+}
+
+CatalogObject *table_require(const CatalogRun *run, Store *store) {
+    NameList parts = run->statement->name;
+    CatalogObject *table = temporary_view_find(run->execution, parts)
+                               ? NULL
+                               : object_require(run->query, store, object_name(run->query, parts));
+    if (!table || table->is_view)
+        error_raise("EXPECT_TABLE_NOT_VIEW.NO_ALTERNATIVE", "This statement expects a table, but `%s` is a view.",
+                    parts.items[parts.count - 1]);
+    return table;
+}
+
+FieldList object_fields(Arena *arena, const ObjectDefinition *definition) {
+    FieldList fields = {0};
+    list_each (column, definition->columns) list_push(arena, &fields, {column->name, column->type, true});
+    return fields;
+}
+
+FieldList object_partition_fields(Arena *arena, const ObjectDefinition *definition) {
+    FieldList fields = object_fields(arena, definition);
+    uint32_t count = definition->partition_columns.count;
+    return (FieldList){fields.items + fields.count - count, count};
+}
+
+Option dropped_property(Arena *arena, const CatalogObject *table, const char *relative_folder) {
+    struct stat status;
+    bool exists = local_stat(path_join(arena, table->folder, relative_folder), &status);
+    return (Option){arena_printf(arena, DROPPED_PROPERTY "%s", relative_folder),
+                    exists ? arena_printf(arena, "%lld", (long long)timespec_nanos(status.st_mtim)) : NULL};
+}
+
+bool property_drops_partition(Arena *arena, const CatalogObject *table, Option property) {
+    if (strncmp(property.key, DROPPED_PROPERTY, strlen(DROPPED_PROPERTY)) != 0) return false;
+    const char *now = dropped_property(arena, table, property.key + strlen(DROPPED_PROPERTY)).value;
+    return now && strcmp(now, property.value) == 0;
+}
+
+static NameList dropped_folders(Arena *arena, const CatalogObject *table) {
+    NameList folders = {0};
+    list_each (property, table->definition.properties)
+        if (property_drops_partition(arena, table, *property))
+            list_push(arena, &folders, path_join(arena, table->folder, property->key + strlen(DROPPED_PROPERTY)));
+    return folders;
+}
+
+PartitionFolderList object_partitions(Query *query, const CatalogObject *table, NameList names) {
+    Arena *arena = query->arena;
+    NameList dropped = dropped_folders(arena, table);
+    PartitionFolderList matching = {0};
+    PartitionFolderList all =
+        partition_folders(query, table->folder, object_partition_fields(arena, &table->definition), (NameList){0});
+    list_each (folder, all) {
+        bool wanted = partition_folder_matches(folder, names);
+        list_each (path, dropped) wanted = wanted && strcmp(*path + strlen(table->folder) + 1, folder->path) != 0;
+        if (wanted) list_push(arena, &matching, *folder);
+    }
+    return matching;
+}
+
+const Table *object_open(Query *query, const CatalogObject *table) {
+    Arena *arena = query->arena;
+    FieldList fields = object_fields(arena, &table->definition);
+    TableSpec spec = {.name = arena_printf(arena, CATALOG_NAME ".%s.%s", table->name.database, table->name.name),
+                      .format = file_format_find(table->definition.format),
+                      .options = table->definition.options,
+                      .schema = &fields,
+                      .in_catalog = true,
+                      .excluded = dropped_folders(arena, table),
+                      .partition_field_count = table->definition.partition_columns.count};
+    list_push(arena, &spec.paths, table->folder);
+    return table_open_spec(query, &spec);
+}
+
+/* Columns that the tables gained after the view was made are no part of it. */
+static const Relation *select_recorded_output(Arena *arena, const Relation *query, const char *output) {
+    Relation *select =
+        relation_new(arena, REL_SELECT, (Position){0}, relation_new(arena, REL_ALIAS, (Position){0}, query));
+    NameList names = parse_qualified_name(arena, sql_text(output));
+    list_each (name, names) list_push(arena, &select->exprs, ast_column(arena, (Position){0}, *name));
+    return select;
+}
+
+static const Relation *view_relation(Execution *execution, const CatalogObject *view) {
+    Arena *arena = execution->query.arena;
+    list_each (name, view->statement->catalog->table_names)
+        list_push(arena, &execution->stored_names, {*name, view->entry->view_database});
+    const Relation *query = view->statement->query;
+    if (view->entry->view_output) query = select_recorded_output(arena, query, view->entry->view_output);
+    Relation *alias = relation_new(arena, REL_ALIAS, (Position){0}, query);
+    alias->name = view->name.name;
+    list_each (column, view->definition.columns) list_push(arena, &alias->columns, column->name);
+    return alias;
+}
+
+const Relation *object_relation(Execution *execution, ObjectName name) {
+    Query *query = &execution->query;
+    Arena *scope = arena_create(query->arena);
+    const CatalogObject *object = object_find(query, catalog_read(query, scope), name);
+    arena_destroy(scope);
+    if (!object) return NULL;
+    list_push(query->arena, &execution->stored_used, object_label(query, name));
+    execution->stored_hash =
+        hash_combine(execution->stored_hash, hash_bytes(object->entry->definition, strlen(object->entry->definition)));
+    if (object->is_view) return view_relation(execution, object);
+    Relation *table = relation_new(query->arena, REL_PLAN, (Position){0}, NULL);
+    table->plan = plan_scan(query, object_open(query, object));
+    return table;
+}
+
+NameList name_in_stored_view(const Execution *execution, NameList name) {
+    list_each (stored, execution->stored_names) {
+        if (name.count != 1 || stored->name != name.items) continue;
+        const char *parts[] = {stored->database, name.items[0]};
+        return (NameList){arena_copy(execution->query.arena, parts, sizeof parts), 2};
+    }
+    return name;
+}
+
+static const Relation *find_nothing(void *context, Query *query, NameList name) {
+    return NULL;
+}
+
+/* By way of text, as in Spark, so that `p = 5` suits a STRING and `d = '2024-01-31'` a DATE. */
+static const Expr *partition_literal(Query *query, const Field *field, const Ast *ast) {
+    const Expr *value = analyze_constant(query, &(RelationSource){find_nothing}, ast);
+    if (!type_equal(value->type, field->type)) value = func_cast(query, value, type_of(TYPE_STRING), MODE_ANSI);
+    return eval_constant(query, func_cast(query, value, field->type, MODE_ANSI));
+}
+
+NameList partition_spec_names(const CatalogRun *run, FieldList fields, PartitionSpec spec, ExprList *values) {
+    Query *query = run->query;
+    NameList names = {arena_zeros(query->arena, const char *, fields.count), fields.count};
+    if (values) *values = (ExprList){arena_zeros(query->arena, const Expr *, fields.count), fields.count};
+    list_each (item, spec) {
+        int level = fields_find(query, fields, item->name);
+        if (level < 0) error_raise("PARTITIONS_NOT_FOUND", "`%s` is not a partition column of the table.", item->name);
+        if (names.items[level]) error_raise("DUPLICATE_KEY", "The partition column `%s` is given twice.", item->name);
+        if (!item->value && !values)
+            error_raise("INVALID_SQL_SYNTAX.EMPTY_PARTITION_VALUE", "The partition column `%s` needs a value.",
+                        item->name);
+        if (!item->value) continue;
+        const Expr *literal = partition_literal(query, &fields.items[level], item->value);
+        names.items[level] = partition_folder_name(query, query->arena, fields.items[level].name, literal->value, 0);
+        if (values) values->items[level] = literal;
+    }
+    return names;
+}
+
+bool partition_names_are_complete(NameList names) {
+    list_each (name, names)
+        if (!*name) return false;
+    return true;
+}
