@@ -20,6 +20,7 @@ static Execution *start_inner(Execution *outer, Definition *definition) {
     inner->session = outer->session;
     inner->config = config_make(arena, outer->config.given);
     inner->query = (Query){.arena = arena,
+                           .parse_type = outer->query.parse_type,
                            .settings = &inner->config.settings,
                            .start_micros = outer->query.start_micros,
                            .attempt = outer->query.attempt,
