@@ -1,0 +1,62 @@
+#include "optimizer/optimizer.h"
+
+#include "optimizer/passes.h"
+
+typedef struct PassRun {
+    Optimizer *optimizer;
+    Pass pass;
+} PassRun;
+
+static const Plan *run_on_root(void *context, const Plan *plan) {
+    const PassRun *run = context;
+    return run->pass(run->optimizer, plan);
+}
+
+/* Runs a pass on the query and on each of its subqueries. */
+static const Plan *run_pass(Optimizer *optimizer, const Plan *plan, Pass pass) {
+    return rewrite_roots(optimizer, plan, run_on_root, &(PassRun){optimizer, pass});
+}
+
+/* Empty inputs and merged projections that tidying finds give the filters a second chance. */
+static const Plan *apply_rules(Optimizer *optimizer, const Plan *plan) {
+    plan = simplify_plan(optimizer, remove_renames(optimizer, plan));
+    for (int round = 0; round < 2; round++) plan = tidy_plan(optimizer, push_filters(optimizer, plan));
+    return plan;
+}
+
+static bool is_join(const Plan *node) {
+    return node->kind == PLAN_JOIN;
+}
+
+static const Plan *plan_joins(Optimizer *optimizer, const Plan *plan, bool keep_shared) {
+    const Settings *settings = optimizer->query->settings;
+    if (!optimizer->reads_samples || !(settings->rules_enabled || settings->cbo_enabled)) return plan;
+    plan = run_pass(optimizer, plan, order_joins);
+    return settings->rules_enabled ? prune_columns(optimizer, plan, keep_shared) : plan;
+}
+
+/* The caller gets its own columns back, with their names and whether they are nullable. */
+static const Plan *finish(Optimizer *optimizer, const Plan *plan, ColumnList output) {
+    Plan *root = plan_clone(optimizer->arena, run_pass(optimizer, plan, annotate_rows));
+    root->output = output;
+    return root;
+}
+
+const Plan *optimize(Query *query, const Plan *plan) {
+    Optimizer optimizer = {query, query->arena};
+    bool rules = query->settings->rules_enabled;
+    ColumnList output = plan->output;
+    plan = rewrite_select(&optimizer, lower_plan(&optimizer, plan), output);
+    plan = inline_shared(&optimizer, plan, rules);
+    optimizer.reads_samples = rewrite_any(plan, is_join);
+    if (rules) {
+        plan = share_common_subplans(&optimizer, run_pass(&optimizer, plan, apply_rules));
+        plan = prune_columns(&optimizer, plan, false);
+    }
+    return finish(&optimizer, plan_joins(&optimizer, plan, true), output);
+}
+
+const Plan *optimize_again(Query *query, const Plan *plan) {
+    Optimizer optimizer = {query, query->arena, .reads_samples = true};
+    return finish(&optimizer, plan_joins(&optimizer, plan, true), plan->output);
+}

@@ -1,0 +1,31 @@
+/* The optimizer's passes. optimizer.c says in which order they run. */
+#pragma once
+
+#include "optimizer/rewrite.h"
+
+/* Removes aliases, INTERSECT, EXCEPT, lateral joins and all subqueries but uncorrelated scalar ones. */
+const Plan *lower_plan(Optimizer *optimizer, const Plan *plan);
+
+/* These take the whole query, and enter its subqueries themselves. */
+
+/* Replaces each PLAN_SHARED by its input if it has one use or, with `eagerly`, if every run gives the same rows. */
+const Plan *inline_shared(Optimizer *optimizer, const Plan *plan, bool eagerly);
+/* Puts equal subplans under one PLAN_SHARED where computing them once is estimated to be cheaper. */
+const Plan *share_common_subplans(Optimizer *optimizer, const Plan *plan);
+/* Drops the columns that nothing reads. With keep_shared, the columns of PLAN_SHARED nodes stay as they are. */
+const Plan *prune_columns(Optimizer *optimizer, const Plan *plan, bool keep_shared);
+
+/* These take one plan, without its subqueries. */
+
+/* Reads a renamed column under its first id, so that other rules see through the renaming. */
+const Plan *remove_renames(Optimizer *optimizer, const Plan *plan);
+/* Simplifies every expression. */
+const Plan *simplify_plan(Optimizer *optimizer, const Plan *plan);
+/* Moves predicates towards the scans, infers more across join keys, and narrows outer joins. */
+const Plan *push_filters(Optimizer *optimizer, const Plan *plan);
+/* Merges and drops operators, and moves limits down. */
+const Plan *tidy_plan(Optimizer *optimizer, const Plan *plan);
+/* Orders joins by cost or, without cost-based optimization, as written but for needless cross joins. */
+const Plan *order_joins(Optimizer *optimizer, const Plan *plan);
+/* Sets estimated_rows on every node. */
+const Plan *annotate_rows(Optimizer *optimizer, const Plan *plan);
