@@ -2,6 +2,7 @@
 # make demo       runs the item-similarity job; RATINGS=path/to/u.data runs it on MovieLens
 # make test       runs all checks and tests; ONLY="format pytest" runs some of them
 # make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
+# make docs       writes docs/functions.md from the function registry
 # make install    installs under PREFIX
 # On Debian and Ubuntu each target first installs the packages that it lacks.
 
@@ -15,7 +16,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 TEST_PACKAGES = clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
 BENCH_PACKAGES = python3-venv $(if $(shell command -v java),,default-jre-headless)
 
-.PHONY: all demo test bench install format clean
+.PHONY: all demo test bench docs install format clean
 
 all:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
@@ -34,6 +35,11 @@ bench: all
 	@tools/install_packages.sh $(BENCH_PACKAGES)
 	@$(MAKE) --no-print-directory $(VENV)/bench.installed
 	@$(PYTHON) -m bench --plot build/bench.png $(BENCH)
+
+docs: all
+	@tools/install_packages.sh $(TEST_PACKAGES)
+	@cmake --build build --target function_reference_test
+	build/function_reference_test --write
 
 install: all
 	cmake -S . -B build -DCMAKE_INSTALL_PREFIX="$(PREFIX)"
