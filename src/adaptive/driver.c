@@ -173,6 +173,7 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_VALUES: values_emit(exec, plan, sink); break;
     case PLAN_RANGE: range_emit(exec, plan, sink); break;
     case PLAN_STAGE: run_stage_rows(driver, plan->stage, sink); break;
+    case PLAN_RECURSION: driver_run_recursion(driver, step, sink); break;
     case PLAN_FILTER:
     case PLAN_PROJECT:
     case PLAN_EXPAND:

@@ -46,6 +46,7 @@ Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink);
 /* The morsels that run next are this step's work. */
 void driver_enter(Driver *driver, Step *step);
 
+void driver_run_recursion(Driver *driver, Step *step, Sink *sink);
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* Runs the join as a merge of two ordered scans if that is possible and pays. */
 bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink);

@@ -105,6 +105,10 @@ Resolved *resolve_input(const Analyzer *analyzer, const Relation *relation) {
     return input;
 }
 
+const Plan *resolve_plan(const Analyzer *analyzer, const Relation *relation) {
+    return resolved_plan(analyzer, resolve_relation(analyzer, relation));
+}
+
 /* One of relation and ast is given. */
 typedef struct Request {
     Analyzer analyzer;
@@ -118,7 +122,7 @@ static void run_request(void *argument) {
     Request *request = argument;
     const Analyzer *analyzer = &request->analyzer;
     if (request->relation) {
-        request->plan = ctes_unshare(analyzer, resolved_plan(analyzer, resolve_relation(analyzer, request->relation)));
+        request->plan = ctes_unshare(analyzer, resolve_plan(analyzer, request->relation));
         return;
     }
     const Expr *expr = resolve_alone(analyzer, request->ast, "a constant");

@@ -215,6 +215,7 @@ static const Expr *resolve_window_call(const Scope *scope, const Ast *call, cons
 const Expr *resolve_call(const Scope *scope, const Ast *call) {
     if (NAME_IS(call->name, "grouping", "grouping_id"))
         return grouping_add_call(scope, call, NAME_IS(call->name, "grouping_id"));
+    if (ast_is_time_window(call)) return resolve_time_window(scope, call);
     if (NAME_IS(call->name, "struct"))
         return resolve_expr(scope, ast_new(scope->analyzer->arena, AST_ROW, call->position, call->args));
     const Function *function = find_function(scope->analyzer, call);

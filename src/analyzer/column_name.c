@@ -269,6 +269,7 @@ static bool calls_a_cast(const Ast *ast) {
 
 const char *item_name(const Scope *scope, const Ast *ast) {
     if (ast->kind == AST_ALIAS) return ast->parts.items[0];
+    if (ast_is_time_window(ast)) return resolve_time_window(scope, ast)->name;
     const Ast *operand = ast->kind == AST_CAST || calls_a_cast(ast) ? ast->args.items[0] : ast;
     if (operand->kind == AST_ALIAS) return operand->parts.items[0];
     if (operand->kind == AST_COLUMN && scope_match(scope, operand).expr)

@@ -2,24 +2,12 @@
  * that all uses may share one result. */
 #include "analyzer/resolve.h"
 
-typedef struct Cte {
-    const char *name;
-    const Plan *plan;
-    uint32_t shared_id; /* 0 if it reads an outer query's columns, and so has no one result. */
-    uint32_t use_count;
-    struct Cte *next; /* Those that it sees, which it hides if they have its name. */
-} Cte;
-
-static bool stop_at_column(void *context, const Expr *column) {
-    return false;
-}
-
-static Cte *define(const Analyzer *analyzer, const Relation *definition) {
+static Cte *define(const Analyzer *analyzer, const Relation *definition, bool recursive) {
     Cte *cte = arena_new(analyzer->arena, Cte);
-    *cte = (Cte){definition->name, resolved_plan(analyzer, resolve_relation(analyzer, definition)),
+    *cte = (Cte){definition->name,
+                 recursive ? resolve_recursion(analyzer, definition) : resolve_plan(analyzer, definition),
                  .next = analyzer->ctes};
-    if (!analyzer->outer || plan_visit_outer_columns(cte->plan, stop_at_column, NULL))
-        cte->shared_id = ++analyzer->query->last_column_id;
+    if (!analyzer->outer || !plan_is_correlated(cte->plan)) cte->shared_id = ++analyzer->query->last_column_id;
     list_push(analyzer->arena, &analyzer->analysis->ctes, cte);
     return cte;
 }
@@ -32,7 +20,7 @@ Resolved *resolve_with(const Analyzer *analyzer, const Relation *with) {
             if (names_match(analyzer, earlier->name, (*definition)->name))
                 analyzer_fail(analyzer, (*definition)->position, "DUPLICATED_CTE_NAMES",
                               "CTE definition can't have duplicate names: `%s`.", earlier->name);
-        inner.ctes = define(&inner, *definition);
+        inner.ctes = define(&inner, *definition, with->recursive);
     }
     const Resolved *body = resolve_input(&inner, with);
     return resolved_over(analyzer, body, body->plan);
@@ -42,6 +30,9 @@ Resolved *cte_use(const Analyzer *analyzer, const char *name) {
     Cte *cte = analyzer->ctes;
     while (cte && !names_match(analyzer, cte->name, name)) cte = cte->next;
     if (!cte) return NULL;
+    if (!cte->plan)
+        error_raise("INVALID_RECURSIVE_CTE",
+                    "The recursive CTE `%s` must be a UNION ALL, and only its last part may read it.", name);
     const Plan *plan = cte->use_count++ ? plan_renumber(analyzer->query, cte->plan) : cte->plan;
     if (!cte->shared_id) return resolved_new(analyzer, plan);
     Plan *shared = plan_new(analyzer->arena, PLAN_SHARED, plan);
@@ -49,17 +40,9 @@ Resolved *cte_use(const Analyzer *analyzer, const char *name) {
     return resolved_new(analyzer, shared);
 }
 
-static const Expr *unshare_subquery(void *context, const Expr *expr) {
-    const Analyzer *analyzer = context;
-    if (!expr->subquery) return expr;
-    Expr *copy = expr_clone(analyzer->arena, expr);
-    copy->subquery = ctes_unshare(analyzer, expr->subquery);
-    return copy->subquery == expr->subquery ? expr : copy;
-}
-
 static const Plan *unshare_node(void *context, const Plan *plan) {
     const Analyzer *analyzer = context;
-    if (plan->kind != PLAN_SHARED) return plan_transform_exprs(analyzer->arena, plan, unshare_subquery, context);
+    if (plan->kind != PLAN_SHARED) return plan;
     list_each (cte, analyzer->analysis->ctes)
         if ((*cte)->shared_id == plan->shared_id && (*cte)->use_count == 1) return plan_input(plan, 0);
     return plan;
@@ -67,5 +50,5 @@ static const Plan *unshare_node(void *context, const Plan *plan) {
 
 const Plan *ctes_unshare(const Analyzer *analyzer, const Plan *plan) {
     if (!analyzer->analysis->ctes.count) return plan;
-    return plan_transform(analyzer->arena, plan, unshare_node, (void *)analyzer);
+    return plan_transform_deep(analyzer->arena, plan, unshare_node, (void *)analyzer);
 }

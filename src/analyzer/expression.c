@@ -54,7 +54,7 @@ static const Plan *resolve_subquery(const Scope *scope, const Ast *ast) {
     Analyzer inner = *scope->analyzer;
     inner.outer = scope;
     inner.hints = NULL;
-    const Plan *plan = resolved_plan(&inner, resolve_relation(&inner, ast->subquery));
+    const Plan *plan = resolve_plan(&inner, ast->subquery);
     analyzer_at(scope->analyzer, ast->position);
     return plan;
 }

@@ -140,6 +140,7 @@ static Match match_parts(const Analyzer *analyzer, AttributeList attributes, con
     list_each (attribute, attributes) {
         if (attribute->hidden != hidden || !attribute_has_name(analyzer, attribute, column->parts, part_count))
             continue;
+        if (hidden && part_count == 1 && !attribute->is_time_window) continue;
         if (found && found->column.id != attribute->column.id)
             analyzer_fail(analyzer, column->position, "AMBIGUOUS_REFERENCE",
                           "Reference %s is ambiguous, could be: [%s, %s].",
@@ -159,7 +160,7 @@ Match attributes_match(const Analyzer *analyzer, AttributeList attributes, const
     Match match = {0};
     for (uint32_t count = column->parts.count; count > 0 && !match.expr; count--)
         match = match_parts(analyzer, attributes, column, count, false);
-    for (uint32_t count = column->parts.count; count > 1 && !match.expr; count--)
+    for (uint32_t count = column->parts.count; count > 0 && !match.expr; count--)
         match = match_parts(analyzer, attributes, column, count, true);
     return match;
 }

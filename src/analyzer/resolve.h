@@ -21,13 +21,21 @@ typedef struct OpenTable {
     const Table *table;
 } OpenTable;
 
+typedef struct Cte {
+    const char *name;
+    const Plan *plan;   /* NULL while the anchor of a recursion is resolved. */
+    uint32_t shared_id; /* 0 if it has no one result, as when it reads an outer query's columns. */
+    uint32_t use_count;
+    struct Cte *next; /* Those that it sees, which it hides if they have its name. */
+} Cte;
+
 /* What one statement's analysis changes as it goes. */
 struct Analysis {
     const RelationSource *source;
     Position position;   /* Added to any error. */
     uint32_t step_count; /* Nodes resolved. */
     LIST(OpenTable) tables;
-    LIST(struct Cte *) ctes;
+    LIST(Cte *) ctes;
 };
 
 /* What surrounds a relation. A relation that changes it for its inputs passes on a copy. */
@@ -36,7 +44,7 @@ typedef struct Analyzer {
     Arena *arena;
     Analysis *analysis;
     const Scope *outer; /* Where a subquery or the right side of a lateral join stands. */
-    struct Cte *ctes;
+    Cte *ctes;
     const struct Hint *hints;
     const struct ViewUse *view;
 } Analyzer;
@@ -44,7 +52,8 @@ typedef struct Analyzer {
 typedef struct Attribute {
     Column column;
     NameList qualifier;
-    bool hidden; /* A key that USING merged: only a qualified name finds it. */
+    bool hidden;         /* A key that USING merged: only a qualified name finds it. */
+    bool is_time_window; /* Hidden, but its bare name finds it. */
 } Attribute;
 typedef LIST(Attribute) AttributeList;
 
@@ -137,6 +146,8 @@ void analyzer_step(const Analyzer *analyzer, Position position);
 Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation);
 Resolved *resolve_input(const Analyzer *analyzer, const Relation *relation);
 
+const Plan *resolve_plan(const Analyzer *analyzer, const Relation *relation);
+
 /* resolved.c */
 
 /* Offers the plan's columns, unqualified. */
@@ -156,6 +167,7 @@ Item item_new(const Analyzer *analyzer, const Expr *expr, const char *name);
 ExprList columns_as_exprs(Arena *arena, ColumnList columns);
 /* The plan's columns and one more. */
 const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, Column column);
+bool plan_is_correlated(const Plan *plan);
 /* Whether the expression reads one of the columns. */
 bool expr_reads_any(const Expr *expr, ColumnList columns);
 /* The expression with each of the columns replaced, inside its subqueries too. */
@@ -307,6 +319,22 @@ Resolved *resolve_table_function(const Analyzer *analyzer, const Relation *funct
 Resolved *resolve_pivot(const Analyzer *analyzer, const Relation *pivot);
 Resolved *resolve_unpivot(const Analyzer *analyzer, const Relation *unpivot);
 Resolved *resolve_sample(const Analyzer *analyzer, const Relation *sample);
+
+/* set_operation.c */
+
+const Plan *plan_cast_columns(Query *query, const Plan *plan, TypeList types);
+
+/* time_window.c */
+
+bool ast_is_time_window(const Ast *ast);
+/* The input with a column for the select's window() or session_window(), if it has one. */
+const Resolved *add_time_window(const Analyzer *analyzer, const Resolved *input, const Relation *select);
+const Expr *resolve_time_window(const Scope *scope, const Ast *call);
+
+/* recursion.c */
+
+/* A CTE of WITH RECURSIVE, whether or not it reads itself. */
+const Plan *resolve_recursion(const Analyzer *analyzer, const Relation *definition);
 
 /* cte.c */
 

@@ -110,6 +110,14 @@ const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, C
     return project;
 }
 
+static bool stop_at_column(void *context, const Expr *column) {
+    return false;
+}
+
+bool plan_is_correlated(const Plan *plan) {
+    return !plan_visit_outer_columns(plan, stop_at_column, NULL);
+}
+
 static bool is_not_listed(void *columns, const Expr *column) {
     return columns_find(*(ColumnList *)columns, column->column) < 0;
 }

@@ -106,6 +106,7 @@ static void add_nodes(Select *select, const Expr *having) {
 }
 
 Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, const Relation *relation) {
+    input = add_time_window(analyzer, input, relation);
     if (select_has_sets(relation)) input = with_nullable_attributes(analyzer, input);
     Select select = {analyzer, .plan = input->plan};
     Grouping *grouping = grouping_create(analyzer, input);
@@ -131,7 +132,7 @@ Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, c
 
     uint32_t visible_count = select.items.count;
     list_each (attribute, input->attributes)
-        if (attribute->hidden && !aggregates && !relation->distinct)
+        if (attribute->hidden && !attribute->is_time_window && !aggregates && !relation->distinct)
             list_push(analyzer->arena, &select.items, item_of_attribute(analyzer, attribute));
     Resolved *resolved = resolved_project(analyzer, input, select.plan, select.items);
     for (uint32_t i = visible_count; i < select.items.count; i++) resolved->attributes.items[i].hidden = true;

@@ -31,7 +31,7 @@ static TypeList widest_types(const Analyzer *analyzer, const Relation *operation
     return types;
 }
 
-static const Plan *cast_columns(Query *query, const Plan *plan, TypeList types) {
+const Plan *plan_cast_columns(Query *query, const Plan *plan, TypeList types) {
     ExprList exprs = columns_as_exprs(query->arena, plan->output);
     ColumnList output = {0};
     bool has_casts = false;
@@ -75,7 +75,7 @@ Resolved *resolve_set_operation(const Analyzer *analyzer, const Relation *operat
     }
     analyzer_at(analyzer, operation->position);
     TypeList types = widest_types(analyzer, operation, inputs);
-    list_each (input, inputs) *input = cast_columns(analyzer->query, *input, types);
+    list_each (input, inputs) *input = plan_cast_columns(analyzer->query, *input, types);
     Resolved *resolved = resolved_new(analyzer, operation->kind == REL_UNION
                                                     ? union_plan(analyzer->query, inputs, types, operation->distinct)
                                                     : comparing_plan(analyzer->arena, operation, inputs));

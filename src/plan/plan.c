@@ -169,6 +169,33 @@ const Plan *plan_transform(Arena *arena, const Plan *plan, PlanRewrite rewrite, 
     return transform_node(&(Transform){arena, rewrite, context}, plan);
 }
 
+static const Plan *transform_deep(void *context, const Plan *plan);
+
+static const Expr *transform_subquery(void *context, const Expr *expr) {
+    const Plan *subquery = expr->subquery ? transform_deep(context, expr->subquery) : NULL;
+    if (subquery == expr->subquery) return expr;
+    Expr *copy = expr_clone(((const Transform *)context)->arena, expr);
+    copy->subquery = subquery;
+    return copy;
+}
+
+static const Plan *transform_deep(void *context, const Plan *plan) {
+    const Transform *transform = context;
+    plan = plan_map_inputs(transform->arena, plan, transform_deep, context);
+    plan = plan_transform_exprs(transform->arena, plan, transform_subquery, context);
+    if (plan->kind == PLAN_RECURSION) {
+        Plan *copy = plan_clone(transform->arena, plan);
+        copy->anchor = transform_deep(context, plan->anchor);
+        copy->next_level = transform_deep(context, plan->next_level);
+        plan = copy;
+    }
+    return transform->rewrite(transform->context, plan);
+}
+
+const Plan *plan_transform_deep(Arena *arena, const Plan *plan, PlanRewrite rewrite, void *context) {
+    return transform_deep(&(Transform){arena, rewrite, context}, plan);
+}
+
 bool plan_visit_exprs(const Plan *plan, ExprVisit visit, void *context) {
     if (plan->condition && !visit(context, plan->condition)) return false;
     list_each (key, plan->keys)
@@ -189,6 +216,8 @@ static bool is_deterministic(void *context, const Expr *expr) {
 
 bool plan_is_deterministic(const Plan *plan) {
     error_check_stack();
+    if (plan->kind == PLAN_RECURSION)
+        return plan_is_deterministic(plan->anchor) && plan_is_deterministic(plan->next_level);
     list_each (input, plan->inputs)
         if (!plan_is_deterministic(*input)) return false;
     return plan_visit_exprs(plan, is_deterministic, NULL);

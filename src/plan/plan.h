@@ -14,6 +14,9 @@ typedef enum PlanKind {
     PLAN_VALUES,
     PLAN_RANGE,
     PLAN_STAGE, /* Rows that the driver has already computed. estimated_rows is exact. */
+    /* The rows of anchor, then of next_level again and again, for at most `limit` levels. Those two are plans of their
+     * own, which the driver optimizes. In next_level a PLAN_VALUES with this shared_id stands for the level before. */
+    PLAN_RECURSION,
     PLAN_FILTER,
     PLAN_PROJECT,   /* output[i] is exprs[i]. A column that passes through keeps its id. */
     PLAN_JOIN,      /* Output: left then right; SEMI and ANTI, left; EXISTENCE, left then a new BOOLEAN. */
@@ -93,6 +96,8 @@ struct Plan {
     uint32_t shared_id;       /* SHARED. Its output has the input's columns. */
     const char *name;         /* ALIAS */
     bool all;                 /* INTERSECT, EXCEPT */
+
+    const Plan *anchor, *next_level; /* RECURSION */
 };
 
 /* A node with no input or one. It starts with the input's output. */
@@ -130,6 +135,8 @@ const Plan *plan_transform_exprs(Arena *arena, const Plan *plan, ExprRewrite rew
 /* Applies rewrite to each node, inputs first, sharing what does not change. Does not enter subqueries. */
 typedef const Plan *(*PlanRewrite)(void *context, const Plan *plan);
 const Plan *plan_transform(Arena *arena, const Plan *plan, PlanRewrite rewrite, void *context);
+/* As plan_transform, but enters subqueries and recursions. */
+const Plan *plan_transform_deep(Arena *arena, const Plan *plan, PlanRewrite rewrite, void *context);
 /* The node with map applied to each input; the node itself if none changed. */
 const Plan *plan_map_inputs(Arena *arena, const Plan *plan, PlanRewrite map, void *context);
 /* A copy in which each column that the tree makes has a new id, inside subqueries too. */

@@ -273,7 +273,9 @@ void plan_print_node(Buffer *out, const Plan *plan) {
         print_condition(out, plan->condition);
         break;
     case PLAN_VALUES:
-        if (plan->rows->row_count == 1 && !plan->output.count)
+        if (plan->shared_id)
+            print_with_output(out, arena_printf(out->arena, "UnionLoopRef %u, ", plan->shared_id), plan);
+        else if (plan->rows->row_count == 1 && !plan->output.count)
             buffer_puts(out, "OneRowRelation");
         else
             print_with_output(out, plan->rows->row_count ? "LocalRelation " : "LocalRelation <empty>, ", plan);
@@ -282,6 +284,9 @@ void plan_print_node(Buffer *out, const Plan *plan) {
         buffer_printf(out, "Range (%" PRId64 ", %" PRId64 ", step=%" PRId64 ")", plan->start, plan->end, plan->step);
         break;
     case PLAN_STAGE: print_with_output(out, "LogicalQueryStage ", plan); break;
+    case PLAN_RECURSION:
+        print_with_output(out, arena_printf(out->arena, "UnionLoop %u, ", plan->shared_id), plan);
+        break;
     case PLAN_FILTER:
         buffer_puts(out, "Filter ");
         expr_print(out, plan->condition);
@@ -341,6 +346,10 @@ static TextTree *plan_tree(Arena *arena, const Plan *plan, bool with_estimates) 
     TextTree *tree = arena_new(arena, TextTree);
     tree->line = buffer_text(&line);
     plan_transform_exprs(arena, plan, add_subquery_tree, &(TreeBuilder){arena, tree, with_estimates});
+    if (plan->kind == PLAN_RECURSION) {
+        list_push(arena, &tree->children, plan_tree(arena, plan->anchor, false));
+        list_push(arena, &tree->children, plan_tree(arena, plan->next_level, false));
+    }
     list_each (input, plan->inputs) list_push(arena, &tree->children, plan_tree(arena, *input, with_estimates));
     return tree;
 }

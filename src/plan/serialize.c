@@ -231,6 +231,8 @@ static const Plan *code_plan(Codec *codec, const Plan *source) {
     CODE(codec, plan->shared_id);
     plan->name = code_text(codec, plan->name);
     CODE(codec, plan->all);
+    plan->anchor = code_plan(codec, plan->anchor);
+    plan->next_level = code_plan(codec, plan->next_level);
     return plan;
 }
 
