@@ -85,6 +85,26 @@ static void draw_text(const Call *call, Random *random, void *out) {
     if (out) *(String *)out = string_view(text, length);
 }
 
+/* Version 4: random but for the bits that give the version and the variant. */
+static void draw_uuid(const Call *call, Random *random, void *out) {
+    enum { UUID_BYTES = 16, UUID_TEXT_LENGTH = 36 };
+    uint64_t words[2];
+    for (int i = 0; i < 2; i++) {
+        next_bits(random, 32);
+        words[i] = hash_u64(random->state);
+    }
+    if (!out) return;
+    uint8_t *bytes = (uint8_t *)words;
+    bytes[6] = (bytes[6] & 0x0f) | 0x40;
+    bytes[8] = (bytes[8] & 0x3f) | 0x80;
+    Buffer text = {call->arena, arena_alloc(call->arena, UUID_TEXT_LENGTH), 0, UUID_TEXT_LENGTH};
+    for (size_t i = 0; i < UUID_BYTES; i += 2) {
+        if (i >= 4 && i <= 10) buffer_putc(&text, '-');
+        hex_write(&text, (Text){(const char *)bytes + i, 2}, HEX_SMALL_LETTERS);
+    }
+    *(String *)out = string_view(text.data, UUID_TEXT_LENGTH);
+}
+
 static void *stream_prepare(Arena *arena, const Query *query, const Expr *call) {
     return arena_new(arena, Stream);
 }
@@ -121,6 +141,10 @@ static const Vector *randstr_kernel(const Call *call) {
     return draw_rows(call, draw_text);
 }
 
+static const Vector *uuid_kernel(const Call *call) {
+    return draw_rows(call, draw_uuid);
+}
+
 ExprList random_with_seed(Query *query, const Function *function, ExprList args, uint32_t index) {
     func_check_count(function, args, index, index + 1);
     const Type *type = type_of(TYPE_LONG);
@@ -142,6 +166,12 @@ ExprList random_with_seed(Query *query, const Function *function, ExprList args,
 
 static const Expr *resolve_rand(Query *query, const Function *function, ExprList args) {
     return func_node(query, function, type_of(TYPE_DOUBLE), random_with_seed(query, function, args, 0));
+}
+
+/* A seed is refused, since it would not give the values that it gives in Spark. */
+static const Expr *resolve_uuid(Query *query, const Function *function, ExprList args) {
+    func_check_count(function, args, 0, 0);
+    return func_node(query, function, type_of(TYPE_STRING), random_with_seed(query, function, args, 0));
 }
 
 static const Expr *resolve_randstr(Query *query, const Function *function, ExprList args) {
@@ -193,6 +223,9 @@ static const Function functions[] = {
      .doc = "A random number from the standard normal distribution.", .examples = {{"round(randn(0), 6)", "1.603499"}}},
     {"randstr", NULL, "(length INT, seed BIGINT?) -> STRING", POSITIONAL, 0, resolve_randstr, stream_prepare,
      randstr_kernel, .doc = "A string of random letters and digits.", .examples = {{"length(randstr(5))", "5"}}},
+    {"uuid", NULL, "() -> STRING", POSITIONAL, 0, resolve_uuid, stream_prepare, uuid_kernel,
+     .doc = "A random identifier, different for each row. It is not fit to be a secret.",
+     .examples = {{"substring(uuid(), 14, 2)", "-4"}}},
     {"uniform", NULL, "(low NUMERIC, high NUMERIC, seed BIGINT?) -> NUMERIC", .resolve = resolve_uniform,
      .doc = "A uniform random number between two constants, in their type.",
      .examples = {{"uniform(10, 20, 0)", "17"}}},
