@@ -4,7 +4,7 @@
 #include "format/parquet_metadata.h"
 
 /* Readable bytes after every page body and every buffer below. */
-enum { PAGE_SLACK = 1024 };
+enum { PAGE_SLACK = CODEC_SLACK };
 
 /* Memory that is reused from page to page, so that it stays in the cache. */
 typedef struct PageBuffer {

@@ -1,0 +1,259 @@
+/* A decoder that works in rounds: it parses about a kilobyte of elements with vectors, checks them all, then copies.
+ *
+ * Parsing. Every byte of a 64-byte block is treated as if it were a tag, which gives the place of the tag after it.
+ * Composing that table with itself five times finds the real tags, at most 32, without following them one by one.
+ * Their lengths, distances and output places are then worked out in 16-bit lanes.
+ *
+ * Copying. Usually each element is one load and one store. But in sorted numbers nearly every copy reads what the last
+ * one just wrote, and each such load waits some twenty cycles for the stores. There, only the literals are stored, each
+ * output byte is given its distance, and chains of copies are followed within registers, again by composing. */
+#include "base/cpu.h"
+#include "format/snappy_decoder.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+enum {
+    BLOCK_BYTES = 64,
+    BLOCK_ELEMENTS = 32,
+    ROUND_BLOCKS = 16,
+    ROUND_ELEMENTS = ROUND_BLOCKS * BLOCK_ELEMENTS,
+    ROUND_OUT_BYTES = ROUND_BLOCKS * 22 * BLOCK_BYTES, /* Three bytes can make 64. */
+    SHORT_BYTES = 16,
+    FAR = BLOCK_BYTES + 1, /* Stands for every distance beyond the previous vector. */
+    AWKWARD = 0x100,       /* Flags an element that a short load and store cannot do. */
+    RARE = 0x80,           /* Flags the place of a tag that only snappy_decode_element takes. */
+};
+
+_Static_assert((ROUND_BLOCKS + 3) * BLOCK_BYTES <= SNAPPY_SLACK, "a round's input is staged in the output's slack");
+
+typedef struct Round {
+    /* From the start of the output. Literals are staged after its end, so that one base serves every element. */
+    _Alignas(64) int32_t sources[ROUND_ELEMENTS];
+    uint16_t targets[ROUND_ELEMENTS + 1]; /* From the start of the round. */
+    uint16_t reaches[ROUND_ELEMENTS];     /* The distance, at most FAR and 0 for a literal; and AWKWARD. */
+    uint32_t count, awkward_count, near_count, far_count;
+    uint32_t out_bytes;
+    bool damaged;
+} Round;
+
+/* For each reach, the permutation that repeats the first `reach` bytes of a vector. */
+static _Alignas(64) uint8_t repeating[FAR + 1][BLOCK_BYTES];
+
+__attribute__((constructor)) static void fill_repeating(void) {
+    for (uint32_t reach = 0; reach <= FAR; reach++)
+        for (uint32_t i = 0; i < BLOCK_BYTES; i++)
+            repeating[reach][i] = reach == 0 || i < reach ? (uint8_t)i : repeating[reach][i - reach];
+}
+
+#define VECTOR_INLINE static ALWAYS_INLINE TARGET_AVX512
+#define BYTES(value) _mm512_set1_epi8((char)(value))
+#define WORDS(value) _mm512_set1_epi16((short)(value))
+#define BYTE_LANES _mm512_load_si512(repeating[0])
+
+typedef struct Tags {
+    __m512i places; /* Of the real tags, each in both bytes of a 16-bit lane. */
+    __mmask32 valid;
+    __m512i
+        exit; /* In every byte: 64 plus the place of the next block's first tag, or RARE plus a place in this one. */
+} Tags;
+
+/* `entry` has the place of the block's first tag in every byte; only its low six bits count. */
+VECTOR_INLINE Tags find_tags(__m512i bytes, __m512i entry) {
+    __m512i kinds = _mm512_and_si512(bytes, BYTES(3)), upper = _mm512_and_si512(_mm512_srli_epi16(bytes, 2), BYTES(63));
+    __m512i trailing = _mm512_mask_add_epi8(kinds, _mm512_testn_epi8_mask(bytes, BYTES(3)), upper, BYTES(1));
+    __mmask64 rare = _mm512_cmpeq_epi8_mask(kinds, BYTES(3)) | _mm512_cmpgt_epu8_mask(trailing, BYTES(60));
+    __m512i next = _mm512_add_epi8(_mm512_add_epi8(BYTE_LANES, BYTES(1)), trailing);
+    next = _mm512_mask_mov_epi8(next, rare, _mm512_or_si512(BYTE_LANES, BYTES(RARE)));
+
+    /* The block's last tag jumps to itself. Lane k takes the jumps that the bits of k name. */
+    static const uint64_t lanes_with_bit[] = {0xcccccccccccccccc, 0xf0f0f0f0f0f0f0f0, 0xff00ff00ff00ff00,
+                                              0xffff0000ffff0000, 0xffffffff00000000};
+    __m512i jump = _mm512_mask_mov_epi8(BYTE_LANES, _mm512_cmplt_epu8_mask(next, BYTES(BLOCK_BYTES)), next);
+    Tags tags = {_mm512_and_si512(entry, BYTES(63))};
+#pragma GCC unroll 5
+    for (int bit = 0; bit < 5; bit++) {
+        tags.places = _mm512_mask_permutexvar_epi8(tags.places, lanes_with_bit[bit], tags.places, jump);
+        jump = _mm512_permutexvar_epi8(jump, jump);
+    }
+    tags.exit = _mm512_permutexvar_epi8(entry, _mm512_permutexvar_epi8(jump, next));
+    tags.valid = _mm512_cmpneq_epi16_mask(tags.places, _mm512_permutexvar_epi8(entry, jump));
+    return tags;
+}
+
+typedef struct Elements {
+    __m512i lengths, distances; /* 0 in lanes that are not valid; the distance also for a literal. */
+    __mmask32 copies;
+} Elements;
+
+VECTOR_INLINE Elements read_elements(__m512i bytes, __m512i following, Tags tags) {
+    __m512i tag = _mm512_maskz_permutexvar_epi8(0x5555555555555555, tags.places, bytes);
+    __m512i trailer = _mm512_permutex2var_epi8(bytes, _mm512_add_epi8(tags.places, WORDS(0x0201)), following);
+    __mmask32 copies = _mm512_mask_test_epi16_mask(tags.valid, tag, WORDS(3));
+    __mmask32 kind_one = _mm512_test_epi16_mask(tag, WORDS(1));
+    __m512i upper = _mm512_srli_epi16(tag, 2);
+    upper = _mm512_mask_add_epi16(upper, kind_one, _mm512_and_si512(upper, WORDS(7)), WORDS(3));
+    __m512i eleven_bits = _mm512_mask_mov_epi8(_mm512_slli_epi16(tag, 3), 0x5555555555555555, trailer);
+    return (Elements){_mm512_maskz_add_epi16(tags.valid, upper, WORDS(1)),
+                      _mm512_maskz_mov_epi16(copies, _mm512_mask_mov_epi16(trailer, kind_one, eleven_bits)), copies};
+}
+
+VECTOR_INLINE __m512i running_sums(__m512i words) {
+    words = _mm512_add_epi16(words, _mm512_slli_epi64(words, 16));
+    words = _mm512_add_epi16(words, _mm512_slli_epi64(words, 32));
+    __m512i own = _mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0f0e0f0e, 0x0f0e0f0e, 0x07060706, 0x07060706));
+    __m512i zero = _mm512_setzero_si512(), totals = _mm512_add_epi16(own, _mm512_alignr_epi64(own, zero, 7));
+    totals = _mm512_add_epi16(totals, _mm512_alignr_epi64(totals, zero, 6));
+    totals = _mm512_add_epi16(totals, _mm512_alignr_epi64(totals, zero, 4));
+    return _mm512_add_epi16(_mm512_sub_epi16(words, own), totals);
+}
+
+VECTOR_INLINE __m512i widen_half(__m512i words, const int half) {
+    return _mm512_cvtepu16_epi32(half ? _mm512_extracti64x4_epi64(words, 1) : _mm512_castsi512_si256(words));
+}
+
+/* Gives the sources or-ed together, so that a sign shows a copy from before the output. */
+VECTOR_INLINE __m512i store_sources(int32_t *sources, Tags tags, Elements elements, __m512i targets, size_t out_offset,
+                                    size_t stage_offset) {
+    __m512i places = _mm512_mask_mov_epi16(_mm512_srli_epi16(tags.places, 8), elements.copies, targets);
+    __m512i all = _mm512_setzero_si512();
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; half++, sources += 16) {
+        __m512i base = _mm512_mask_set1_epi32(_mm512_set1_epi32((int)stage_offset + 1),
+                                              (__mmask16)(elements.copies >> 16 * half), (int)out_offset);
+        __m512i source = _mm512_sub_epi32(widen_half(places, half), widen_half(elements.distances, half));
+        source = _mm512_add_epi32(source, base);
+        _mm512_storeu_si512(sources, source);
+        all = _mm512_or_si512(all, source);
+    }
+    return all;
+}
+
+/* Parses whole blocks, each followed by another so that its literals lie within the input, and moves d->in. */
+VECTOR_INLINE void parse_round(SnappyDecoder *d, Round *round) {
+    const uint8_t *in = d->in;
+    uint8_t *stage = d->out_end + BLOCK_BYTES;
+    size_t out_offset = (size_t)(d->out - d->out_start), blocks = (size_t)(d->in_end - in) / BLOCK_BYTES - 1;
+    __m512i entry = _mm512_setzero_si512(), written = entry, all_sources = entry;
+    uint32_t count = 0, awkward_count = 0, near_count = 0, copy_count = 0, zero_distances = 0, exit = 0;
+    for (blocks = MIN(blocks, (size_t)ROUND_BLOCKS); blocks > 0; blocks--, in += BLOCK_BYTES, stage += BLOCK_BYTES) {
+        __m512i bytes = _mm512_loadu_si512(in), following = _mm512_loadu_si512(in + BLOCK_BYTES);
+        _mm512_storeu_si512(stage, bytes);
+        Tags tags = find_tags(bytes, entry);
+        entry = tags.exit;
+        exit = (uint8_t)_mm_cvtsi128_si32(_mm512_castsi512_si128(tags.exit));
+        if (LIKELY(exit < RARE)) tags.valid = 2 * tags.valid + 1;
+
+        Elements elements = read_elements(bytes, following, tags);
+        __m512i ends = running_sums(elements.lengths);
+        __m512i targets = _mm512_add_epi16(_mm512_sub_epi16(ends, elements.lengths), written);
+        written = _mm512_add_epi16(written, _mm512_permutexvar_epi16(WORDS(BLOCK_ELEMENTS - 1), ends));
+        __m512i sources =
+            store_sources(round->sources + count, tags, elements, targets, out_offset, (size_t)(stage - d->out_start));
+        all_sources = _mm512_or_si512(all_sources, sources);
+        zero_distances |= _mm512_mask_testn_epi16_mask(elements.copies, elements.distances, elements.distances);
+
+        __m512i reaches = _mm512_min_epu16(elements.distances, WORDS(FAR));
+        __m512i longest = _mm512_mask_min_epu16(WORDS(SHORT_BYTES), elements.copies, reaches, WORDS(SHORT_BYTES));
+        __mmask32 awkward = _mm512_cmpgt_epu16_mask(elements.lengths, longest);
+        _mm512_storeu_si512(round->targets + count, targets);
+        _mm512_storeu_si512(round->reaches + count, _mm512_mask_add_epi16(reaches, awkward, reaches, WORDS(AWKWARD)));
+        awkward_count += (uint32_t)__builtin_popcount(awkward);
+        copy_count += (uint32_t)__builtin_popcount(elements.copies);
+        near_count += (uint32_t)__builtin_popcount(_mm512_mask_cmplt_epu16_mask(elements.copies, reaches, WORDS(FAR)));
+        count += (uint32_t)__builtin_popcount(tags.valid);
+        if (UNLIKELY(exit >= RARE)) break;
+    }
+    _mm512_storeu_si512(stage, _mm512_loadu_si512(in));
+    d->in = in + exit % BLOCK_BYTES;
+    round->count = count;
+    round->awkward_count = awkward_count;
+    round->near_count = near_count;
+    round->far_count = copy_count - near_count;
+    round->out_bytes = round->targets[count] = (uint16_t)_mm_cvtsi128_si32(_mm512_castsi512_si128(written));
+    round->damaged = zero_distances || _mm512_movepi32_mask(all_sources);
+}
+
+VECTOR_INLINE void copy_short(uint8_t *to, const uint8_t *from) {
+    _mm_storeu_si128((__m128i_u *)to, _mm_loadu_si128((const __m128i_u *)from));
+}
+
+VECTOR_INLINE void copy_any(uint8_t *to, const uint8_t *from, uint8_t reach) {
+    _mm512_storeu_si512(to, _mm512_permutexvar_epi8(_mm512_load_si512(repeating[reach]), _mm512_loadu_si512(from)));
+}
+
+/* Fills in the bytes of near copies, given each byte's distance. The 64 bytes before `out` are final. */
+VECTOR_INLINE void follow_distances(uint8_t *out, const uint8_t *distances, size_t length) {
+    __m512i previous = _mm512_loadu_si512(out - BLOCK_BYTES);
+    for (size_t done = 0; done < length; done += BLOCK_BYTES) {
+        /* A literal's origin is itself. A negative origin lies in the previous vector. */
+        __m512i origins = _mm512_sub_epi8(BYTE_LANES, _mm512_loadu_si512(distances + done));
+#pragma GCC unroll 6
+        for (int doubling = 0; doubling < 6; doubling++)
+            origins =
+                _mm512_mask_permutexvar_epi8(origins, _mm512_cmpge_epi8_mask(origins, BYTES(0)), origins, origins);
+        previous = _mm512_permutex2var_epi8(_mm512_loadu_si512(out + done), origins, previous);
+        _mm512_storeu_si512(out + done, previous);
+    }
+}
+
+/* A far copy or a long literal starts a new stretch, after the one before it has been completed. */
+VECTOR_INLINE void copy_chained(const Round *round, uint8_t *out, const uint8_t *base, const bool all_short) {
+    uint8_t distances[ROUND_OUT_BYTES + 2 * BLOCK_BYTES];
+    for (size_t i = 0, count = round->count; i < count;) {
+        copy_any(out + round->targets[i], base + round->sources[i], (uint8_t)round->reaches[i]);
+        size_t first = round->targets[++i];
+        for (; i < count && (uint8_t)round->reaches[i] != FAR && (all_short || round->reaches[i] != AWKWARD); i++) {
+            size_t target = round->targets[i];
+            uint8_t reach = (uint8_t)round->reaches[i];
+            copy_short(out + target, base + (round->sources[i] & -(reach == 0)));
+            if (all_short)
+                _mm_storeu_si128((__m128i_u *)(distances + target), _mm_set1_epi8((char)reach));
+            else
+                _mm512_storeu_si512(distances + target, BYTES(reach));
+        }
+        follow_distances(out + first, distances + first, round->targets[i] - first);
+    }
+}
+
+VECTOR_INLINE void copy_round(const Round *round, uint8_t *out, const uint8_t *base) {
+    /* Both ratios were measured: a stretch costs about five waits, and a mispredicted branch twenty wide copies. */
+    const uint32_t near_per_far = 5, short_per_awkward = 20;
+    size_t count = round->count;
+    bool chained = round->near_count > near_per_far * round->far_count + count / 8 && out - base >= BLOCK_BYTES;
+    if (chained && round->awkward_count == 0) {
+        copy_chained(round, out, base, true);
+    } else if (chained) {
+        copy_chained(round, out, base, false);
+    } else if (round->awkward_count == 0) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++) copy_short(out + round->targets[i], base + round->sources[i]);
+    } else if (round->awkward_count < count / short_per_awkward) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++) {
+            if (UNLIKELY(round->reaches[i] >= AWKWARD))
+                copy_any(out + round->targets[i], base + round->sources[i], (uint8_t)round->reaches[i]);
+            else
+                copy_short(out + round->targets[i], base + round->sources[i]);
+        }
+    } else {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++)
+            copy_any(out + round->targets[i], base + round->sources[i], (uint8_t)round->reaches[i]);
+    }
+}
+
+TARGET_AVX512 bool snappy_decode_avx512(SnappyDecoder *decoder) {
+    if (decoder->out_end - decoder->out_start > INT32_MAX - ROUND_OUT_BYTES) return true;
+    Round round;
+    while (decoder->in_end - decoder->in >= 2 * BLOCK_BYTES) {
+        parse_round(decoder, &round);
+        if (round.damaged || round.out_bytes > (size_t)(decoder->out_end - decoder->out)) return false;
+        copy_round(&round, decoder->out, decoder->out_start);
+        decoder->out += round.out_bytes;
+        /* The element that ended the round may be a rare one. */
+        if (decoder->in < decoder->in_end && !snappy_decode_element(decoder)) return false;
+    }
+    return true;
+}
+#endif
