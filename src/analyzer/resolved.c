@@ -118,14 +118,6 @@ bool plan_is_correlated(const Plan *plan) {
     return !plan_visit_outer_columns(plan, stop_at_column, NULL);
 }
 
-static bool is_not_listed(void *columns, const Expr *column) {
-    return columns_find(*(ColumnList *)columns, column->column) < 0;
-}
-
-bool expr_reads_any(const Expr *expr, ColumnList columns) {
-    return columns.count && !expr_visit_columns(expr, is_not_listed, &columns);
-}
-
 typedef struct Replacement {
     Arena *arena;
     ColumnList columns;

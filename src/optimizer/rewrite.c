@@ -341,14 +341,6 @@ ExprList rewrite_compare_columns(Optimizer *optimizer, CompareOp op, ColumnList 
     return comparisons;
 }
 
-static bool is_not_listed(void *columns, const Expr *column) {
-    return columns_find(*(ColumnList *)columns, column->column) < 0;
-}
-
-bool expr_reads_any(const Expr *expr, ColumnList columns) {
-    return !expr_visit_columns(expr, is_not_listed, &columns);
-}
-
 bool exprs_contain(ExprList exprs, const Expr *expr) {
     list_each (item, exprs)
         if (expr_equal(*item, expr)) return true;

@@ -65,7 +65,6 @@ ExprList rewrite_compare_columns(Optimizer *optimizer, CompareOp op, ColumnList 
 /* A new column for the expression's value. */
 Column rewrite_column_for(Optimizer *optimizer, const Expr *expr, const char *name);
 
-bool expr_reads_any(const Expr *expr, ColumnList columns);
 bool exprs_contain(ExprList exprs, const Expr *expr);
 /* Whether it is a call, or an aggregate, of the function with this name. */
 bool expr_calls(const Expr *expr, const char *name);

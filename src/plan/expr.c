@@ -334,6 +334,14 @@ bool expr_reads_only(const Expr *expr, ColumnList columns) {
     return expr_visit_columns(expr, is_listed, &columns);
 }
 
+static bool is_not_listed(void *columns, const Expr *column) {
+    return !is_listed(columns, column);
+}
+
+bool expr_reads_any(const Expr *expr, ColumnList columns) {
+    return columns.count && !expr_visit_columns(expr, is_not_listed, &columns);
+}
+
 const Expr *expr_transform(Arena *arena, const Expr *expr, ExprRewrite rewrite, void *context) {
     if (expr->args.count) error_check_stack();
     Expr *copy = NULL;

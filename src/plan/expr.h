@@ -117,6 +117,8 @@ bool expr_visit_columns(const Expr *expr, ColumnVisit visit, void *context);
 void expr_collect_columns(Arena *arena, const Expr *expr, ColumnList *columns);
 /* Whether every column that it reads is one of these. */
 bool expr_reads_only(const Expr *expr, ColumnList columns);
+/* Whether it reads one of these. */
+bool expr_reads_any(const Expr *expr, ColumnList columns);
 
 /* Applies rewrite to each node, arguments first, sharing what does not change. Does not enter subqueries' plans. */
 typedef const Expr *(*ExprRewrite)(void *context, const Expr *expr);
