@@ -108,7 +108,8 @@ static void the_library_decodes_what_we_encode(void **state) {
 /* Elements that encoders avoid: copies of one byte, 32-bit distances, and lengths spelt with too many bytes. */
 static size_t put_unusual_element(uint8_t *block, size_t *length) {
     uint32_t run = 1 + below(below(4) ? 4 : 64), choice = *length ? below(40) : 0;
-    uint32_t distance = 1 + below((uint32_t)MIN(*length + !*length, below(8) ? 66U : 65535U));
+    size_t farthest = below(8) ? 66 : 65535;
+    uint32_t distance = 1 + below((uint32_t)MIN(*length + !*length, farthest));
     *length += run;
     if (choice > 10) {
         block[0] = (uint8_t)((run - 1) << 2 | (choice == 11 ? 3 : 2));
