@@ -105,7 +105,7 @@ static void read_source_query(Reading reading) {
     const Token *first = parser->token;
     reading.statement->query = read_query(parser);
     reading.statement->query_text = parser_text_since(parser, first);
-    list_extend(parser->arena, &reading.catalog->table_names, parser->table_names);
+    reading.statement->table_names = parser->table_names;
 }
 
 /* Sets the action, and reads the name that follows. */

@@ -22,7 +22,7 @@ typedef struct Parser {
     const Token *first, *end;
     uint32_t depth, parameter_count;
     NamedWindowList window_uses; /* Each OVER name of the current query, whose spec a WINDOW clause is yet to fill. */
-    LIST(const char *const *) table_names; /* The parts of each REL_TABLE so far. */
+    TableNameList table_names;
 } Parser;
 
 /* tokens.c */

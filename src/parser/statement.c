@@ -9,6 +9,7 @@ static void read_statement_query(Parser *parser, Statement *statement) {
     const Token *first = parser->token;
     statement->query = read_query(parser);
     statement->query_text = parser_text_since(parser, first);
+    statement->table_names = parser->table_names;
 }
 
 static void read_explain(Parser *parser, Statement *statement) {

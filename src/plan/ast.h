@@ -209,11 +209,15 @@ typedef enum ExplainMode {
     EXPLAIN_ANALYZE,
 } ExplainMode;
 
+/* The parts of REL_TABLEs. Their addresses tell one node from another. */
+typedef LIST(const char *const *) TableNameList;
+
 typedef struct Statement {
     StatementKind kind;
     Position position;
     const Relation *query;
-    const char *query_text; /* The source of query, for views that are stored. */
+    const char *query_text;    /* The source of query, for views that are stored. */
+    TableNameList table_names; /* All those in query. */
     const struct Statement *inner;
     const struct CatalogStatement *catalog;
     ExplainMode explain_mode;

@@ -64,8 +64,7 @@ typedef struct CatalogStatement {
     NameList like;
     WriteMode mode;
     bool cascade, external, by_name, lazy;
-    /* The parts of each REL_TABLE in the query, by which a stored view's names are told from others. */
-    LIST(const char *const *) table_names;
+
 } CatalogStatement;
 
 /* `a b`, with backquotes only where they are needed. */

@@ -1,8 +1,8 @@
 /* CACHE TABLE. The rows lie in pages, which spill past the memory budget. They are never stale: each use analyzes the
- * table again, and computes the rows anew if its plan, a view in it or any of its files has changed. */
+ * table again, and computes the rows anew if a definition that it uses or any of its files has changed. */
 #include "adaptive/adaptive.h"
 #include "catalog/snapshot.h"
-#include "plan/print.h"
+
 #include "session/catalog.h"
 #include "session/commands.h"
 #include "types/calendar.h"
@@ -29,9 +29,9 @@ static Execution *start_inner(Execution *outer, Definition *definition) {
 }
 
 /* All that the rows depend on. The views that were used are held, so their addresses stay theirs. */
-static const char *fingerprint(Execution *inner, const Plan *plan) {
+static const char *fingerprint(Execution *inner) {
     Buffer text = {inner->query.arena};
-    plan_print(&text, plan, false);
+
     list_each (binding, inner->used) buffer_printf(&text, " %p", (void *)binding->definition);
     buffer_printf(&text, " %llx %llx %s %d", (unsigned long long)inner->stored_hash,
                   (unsigned long long)snapshots_fingerprint(&inner->query),
@@ -46,7 +46,7 @@ static Definition *refresh(Execution *execution, NameList name, const char *key,
     list_each (part, name) list_push(fresh->arena, &table->parts, arena_strdup(fresh->arena, *part));
     inner->uncached_name = table->parts.items;
     const Plan *plan = execution_analyze(inner, table);
-    fresh->fingerprint = fingerprint(inner, plan);
+    fresh->fingerprint = fingerprint(inner);
     if (old && old->cached && strcmp(old->fingerprint, fresh->fingerprint) == 0) return old;
     execution_collect(inner, plan);
     snapshots_close(&inner->query);
@@ -92,6 +92,7 @@ void run_cache(const CatalogRun *run) {
             error_raise("TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS", "The name of a temporary view has one part.");
         execution_analyze(execution, run->statement->query);
         execution->syntax->relation = run->statement->query;
+        definition_bind_database(execution, run->statement);
         command_put_view(execution, name.items[0], false, false);
     }
     require_relation(run);

@@ -123,6 +123,7 @@ static void run_create_view(Execution *execution, const Statement *statement) {
 
     Definition *definition = execution->syntax;
     definition->relation = statement->query;
+    definition_bind_database(execution, statement);
     if (statement->columns.count) {
         Relation *alias = relation_new(definition->arena, REL_ALIAS, statement->position, statement->query);
         alias->name = name;

@@ -135,6 +135,33 @@ static void refuse_vital_folder(Query *query, const char *folder) {
     }
 }
 
+typedef struct Staging {
+    const CatalogRun *run;
+    const Plan *plan;
+    ExprList values;
+    StagedWrite write;
+} Staging;
+
+static void stage_rows(void *argument) {
+    Staging *staging = argument;
+    staging->write =
+        write_stage(staging->run, staging->write.folder, staging->write.definition, staging->plan, staging->values);
+}
+
+/* Spark has an error class of its own for a value that does not fit its column. */
+static StagedWrite stage_insert(Staging staging) {
+    Error error;
+    if (error_catch(stage_rows, &staging, &error)) return staging.write;
+    Arena *arena = staging.run->query->arena;
+    list_each (value, staging.values) {
+        if ((*value)->kind != EXPR_CAST || strcmp(error.class_name, "CAST_OVERFLOW") != 0) continue;
+        const char *from = type_sql(arena, (*value)->args.items[0]->type), *to = type_sql(arena, (*value)->type);
+        if (strstr(error.message, arena_printf(arena, "\"%s\" cannot be cast to \"%s\"", from, to)))
+            error_raise("CAST_OVERFLOW_IN_TABLE_INSERT", "%s", error.message);
+    }
+    error_rethrow(&error);
+}
+
 void run_insert(const CatalogRun *run) {
     Query *query = run->query;
     const CatalogObject *table = insert_target(run);
@@ -154,7 +181,8 @@ void run_insert(const CatalogRun *run) {
 
     const Plan *plan = execution_analyze(run->execution, run->statement->query);
     ExprList values = match_columns(run, object_fields(query->arena, &definition), partition_values, plan->output);
-    StagedWrite write = write_stage(run, table->folder, &definition, plan, values);
+    StagedWrite write =
+        stage_insert((Staging){run, plan, values, {.folder = table->folder, .definition = &definition}});
     commit_lock(write.commit);
     if (run->statement->if_not_exists && object_partitions(query, table, names).count) return;
     if (overwrites && is_dynamic)

@@ -195,8 +195,8 @@ static const Relation *select_recorded_output(Arena *arena, const Relation *quer
 
 static const Relation *view_relation(Execution *execution, const CatalogObject *view) {
     Arena *arena = execution->query.arena;
-    list_each (name, view->statement->catalog->table_names)
-        list_push(arena, &execution->stored_names, {*name, view->entry->view_database});
+    list_each (name, view->statement->table_names)
+        list_push(arena, &execution->view_names, {*name, view->entry->view_database});
     const Relation *query = view->statement->query;
     if (view->entry->view_output) query = select_recorded_output(arena, query, view->entry->view_output);
     Relation *alias = relation_new(arena, REL_ALIAS, (Position){0}, query);
@@ -220,13 +220,20 @@ const Relation *object_relation(Execution *execution, ObjectName name) {
     return table;
 }
 
-NameList name_in_stored_view(const Execution *execution, NameList name) {
-    list_each (stored, execution->stored_names) {
-        if (name.count != 1 || stored->name != name.items) continue;
-        const char *parts[] = {stored->database, name.items[0]};
+NameList name_in_view(Execution *execution, NameList name) {
+    list_each (known, execution->view_names) {
+        if (name.count != 1 || known->name != name.items) continue;
+        if (known->sees_temporary_views && temporary_view_find(execution, name)) break;
+        const char *parts[] = {known->database, name.items[0]};
         return (NameList){arena_copy(execution->query.arena, parts, sizeof parts), 2};
     }
     return name;
+}
+
+void definition_bind_database(Execution *execution, const Statement *statement) {
+    Definition *definition = execution->syntax;
+    definition->table_names = statement->table_names;
+    definition->database = arena_strdup(definition->arena, execution->query.settings->current_database);
 }
 
 static const Relation *find_nothing(void *context, Query *query, NameList name) {

@@ -71,8 +71,10 @@ const Table *object_open(Query *query, const CatalogObject *table);
 Definition *temporary_view_find(Execution *execution, NameList name);
 /* For RelationSource.find: a stored table or view, or NULL. */
 const Relation *object_relation(Execution *execution, ObjectName name);
-/* The name that a REL_TABLE has in the stored view that it is part of; else it is returned as it is. */
-NameList name_in_stored_view(const Execution *execution, NameList name);
+/* The name of a REL_TABLE, with the database of the view that it is part of, if it needs one. */
+NameList name_in_view(Execution *execution, NameList name);
+/* Makes the tables of execution->syntax, a statement's view, those of the current database. */
+void definition_bind_database(Execution *execution, const Statement *statement);
 
 /* The folder names that a PARTITION clause gives: one per partition field, NULL where it has no value. If `values` is
  * given, it gets the literals likewise. */

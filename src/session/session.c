@@ -127,6 +127,8 @@ void execution_end(Execution *execution) {
 
 const Relation *execution_use(Execution *execution, Definition *definition) {
     list_extend(execution->query.arena, &execution->used, definition->bindings);
+    list_each (name, definition->table_names)
+        list_push(execution->query.arena, &execution->view_names, {*name, definition->database, true});
     return definition->relation;
 }
 
@@ -134,7 +136,7 @@ static const Relation *find_relation(void *context, Query *query, NameList name)
     Execution *execution = context;
     list_each (binding, execution->used)
         if (binding->name == name.items) return execution_use(execution, binding->definition);
-    name = name_in_stored_view(execution, name);
+    name = name_in_view(execution, name);
     const Relation *cached = cache_relation(execution, name);
     if (cached) return cached;
     Definition *view = temporary_view_find(execution, name);

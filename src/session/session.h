@@ -24,11 +24,12 @@ ViewSet *session_caches(Session *session);
 
 #define GLOBAL_VIEW_DATABASE "global_temp"
 
-/* A REL_TABLE of a stored view, and the database in which the view was made. */
-typedef struct StoredName {
+/* A REL_TABLE of a view, and the database in which the view was made. */
+typedef struct ViewName {
     const char *const *name;
     const char *database;
-} StoredName;
+    bool sees_temporary_views;
+} ViewName;
 
 typedef struct Execution {
     Query query; /* Each attempt at the statement has a new arena. */
@@ -39,7 +40,7 @@ typedef struct Execution {
     BindingList used;   /* The views that analysis has found so far. */
 
     /* For session/objects.c and session/cache.c. */
-    LIST(StoredName) stored_names;
+    LIST(ViewName) view_names;
     NameList stored_used; /* The stored tables and views that analysis has found. */
     uint64_t stored_hash; /* Of their definitions. */
     bool ignores_caches;

@@ -18,6 +18,9 @@ typedef struct Definition {
     const Relation *relation;
     /* A DataFrame keeps the views that it was made from even when their names are reused. SQL views have none. */
     BindingList bindings;
+    /* A SQL view looks for tables in the database that was current when it was made. */
+    TableNameList table_names;
+    const char *database;
     /* A cached table has these in place of a relation, once its rows are computed. */
     struct Execution *cached;
     const char *fingerprint;
