@@ -32,6 +32,7 @@ def duckdb_peer(query: Query, threads: int, target: Path) -> Run:
 
     connection = duckdb.connect(config={"threads": threads, "temp_directory": str(target) + ".spill"})
     connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET default_null_order = 'NULLS_FIRST_ON_ASC_LAST_ON_DESC'")  # As in Spark.
     if query.memory_mb:
         connection.execute(f"SET memory_limit = '{query.memory_mb}MiB'")
     for source in query.sources:

@@ -13,9 +13,9 @@ QUERY_NAMES = tuple(f"q{number}" for number in range(1, 23))
 GENERATOR = Path(sys.executable).with_name("tpchgen-cli")
 
 
-def texts_folder() -> Path | None:
+def texts_folder(suite: str = "tpch") -> Path | None:
     spec = importlib.util.find_spec("pysail")
-    return Path(spec.origin).parent / "data" / "tpch" / "queries" if spec and spec.origin else None
+    return Path(spec.origin).parent / "data" / suite / "queries" if spec and spec.origin else None
 
 
 def query_text(name: str) -> str:

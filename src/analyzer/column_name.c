@@ -194,6 +194,16 @@ static void write_case(Writer *writer, AstList args) {
     buffer_puts(&writer->out, " END");
 }
 
+/* Whether it is a column, or a part of one, that is a struct. Resolving such a path again changes nothing. */
+static bool is_struct_path(const Scope *scope, const Ast *ast) {
+    const Ast *root = ast;
+    while (root->kind == AST_FIELD || (root->kind == AST_SUBSCRIPT && root->args.items[1]->kind == AST_LITERAL))
+        root = root->args.items[0];
+    if (root->kind != AST_COLUMN) return false;
+    Match match = scope_match(scope, root);
+    return match.expr && !match.is_variable && resolve_expr(scope, ast)->type->id == TYPE_STRUCT;
+}
+
 /* The kinds whose form depends only on the node. */
 static const char *fixed_form(const Ast *ast) {
     static const char *const comparisons[] = {"($1 = $2)", "(NOT ($1 = $2))", "($1 < $2)",  "($1 <= $2)",
@@ -203,7 +213,7 @@ static const char *fixed_form(const Ast *ast) {
     case AST_NOT: return "(NOT $1)";
     case AST_IS_NULL: return "($1 IS NULL)";
     case AST_BETWEEN: return "between($*)";
-    case AST_SUBSCRIPT: return "$1[$2]";
+    
     case AST_ROW: return "struct($*)";
 
     case AST_IN_SUBQUERY: return "($* IN (listquery()))";
@@ -223,7 +233,8 @@ static void write_ast(Writer *writer, const Ast *ast) {
     case AST_COLUMN: write_column(writer, ast); break;
     case AST_STAR: write_star(writer, ast); break;
     case AST_CALL: write_call(writer, ast); break;
-    case AST_LAMBDA: write_lambda(writer, ast); break;
+    case AST_SUBSCRIPT: write_form(writer, is_struct_path(writer->scope, ast->args.items[0]) ? "$1.$2" : "$1[$2]", ast->args); break;
+ case AST_LAMBDA: write_lambda(writer, ast); break;
     case AST_CASE: write_case(writer, ast->args); break;
     case AST_AND: write_junction(writer, ast->args.items, ast->args.count, " AND "); break;
     case AST_OR: write_junction(writer, ast->args.items, ast->args.count, " OR "); break;
