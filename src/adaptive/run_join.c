@@ -122,7 +122,7 @@ static void send_filters(JoinRun *run, uint32_t side, Arena *arena, const Batch 
 
 static void send_table_filters(JoinRun *run, const JoinTable *table) {
     const Join *join = run->join;
-    const KeyFilter *ready = join->terms.keys.count == 1 ? table->present : NULL;
+    const KeyFilter *ready = join->terms.keys.count == 1 && table->code.exact ? table->present : NULL;
     if (!wants_filters(run, !join->build_side)) return;
     if (!ready && !filter_pays(run, join->build_side, table->group_count)) return;
     Arena *arena = table->rows.arena;
