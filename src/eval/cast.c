@@ -10,7 +10,7 @@
 #include "types/time_text.h"
 #include "vector/text.h"
 
-enum { MICROS_DIGITS = 6, DOUBLE_MANTISSA_BITS = 53, SAFE_LONG_BITS = 62 };
+enum { MICROS_DIGITS = 6, PLAIN_DECIMAL_ZEROS = 6, DOUBLE_MANTISSA_BITS = 53, SAFE_LONG_BITS = 62 };
 
 typedef enum Outcome { CAST_DONE, CAST_NULL, CAST_MALFORMED, CAST_OVERFLOW, CAST_BAD_INTERVAL } Outcome;
 
@@ -109,9 +109,20 @@ static Outcome from_text(Cast *cast, uint32_t row) {
     return valid ? CAST_DONE : CAST_MALFORMED;
 }
 
+/* With ANSI mode off, Spark writes a decimal below 10^-6 as Java does: 1.50E-7. Returns false for any other. */
+static bool write_small_decimal(Cast *cast, uint32_t row) {
+    int128_t value = vector_decimal_at(cast->in, row);
+    uint32_t places = decimal_digits(value) - 1;
+    if (cast->from->scale <= places + PLAIN_DECIMAL_ZEROS) return false;
+    cast->text.length = decimal_write(cast->text.data, value, places);
+    buffer_printf(&cast->text, "E-%u", cast->from->scale - places);
+    return true;
+}
+
 static Outcome to_text(Cast *cast, uint32_t row) {
     cast->text.length = 0;
-    vector_write_text(&cast->text, cast->in, row, cast->zone);
+    if (cast->mode != MODE_LEGACY || cast->from->id != TYPE_DECIMAL || !write_small_decimal(cast, row))
+        vector_write_text(&cast->text, cast->in, row, cast->zone);
     bool is_short = cast->text.length <= STRING_INLINE_BYTES;
     ((String *)cast->out->values)[row] = is_short ? string_view(cast->text.data, (uint32_t)cast->text.length)
                                                   : string_copy(cast->arena, cast->text.data, cast->text.length);
@@ -208,6 +219,13 @@ static _Noreturn void raise_failure(const Cast *cast, uint32_t row, Outcome outc
                     "The value %s of the type \"%s\" cannot be cast to \"%s\" because it is malformed. Correct the "
                     "value, or use `try_cast` to tolerate malformed input and return NULL instead.",
                     value, from, to);
+    if (cast->from->id == TYPE_STRING && cast->to->id == TYPE_DECIMAL) {
+        const String *text = vector_string_at(cast->in, row);
+        if (!decimal_parse(string_bytes(text), text->length, &(Type){TYPE_DECIMAL, DECIMAL_MAX_PRECISION},
+                           &(int128_t){0}))
+            error_raise("NUMERIC_OUT_OF_SUPPORTED_RANGE",
+                        "The value %s cannot be a decimal: it has more than 38 digits.", value);
+    }
     if (cast->to->id == TYPE_DECIMAL) raise_decimal_overflow(value, cast->to);
     error_raise("CAST_OVERFLOW",
                 "The value %s of the type \"%s\" cannot be cast to \"%s\" due to an overflow. Use `try_cast` to "

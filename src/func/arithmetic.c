@@ -235,7 +235,7 @@ static const Type *operand_type(Query *query, const Function *function, ExprList
     if (type->id == TYPE_NULL) return op == OP_QUOTIENT ? type_of(TYPE_LONG) : real;
     if (!type_is_numeric(type)) refuse_operands(query, function, args, true);
     if (op == OP_QUOTIENT && type_is_floating(type)) refuse_operands(query, function, args, type_equal(a, b));
-    if (type->id == TYPE_DECIMAL) return type;
+    if (type->id == TYPE_DECIMAL && !(op == OP_DIVIDE && a->id == TYPE_NULL)) return type;
     return op == OP_DIVIDE ? real : op == OP_QUOTIENT ? type_of(TYPE_LONG) : type;
 }
 
@@ -246,17 +246,17 @@ static const Expr *decimal_operand(Query *query, const Expr *operand, const Type
 
 /* An interval is divided by another as the months or microseconds that it holds. */
 static ExprList interval_amounts(Query *query, ExprList args) {
-    bool months = args.items[0]->type->id == TYPE_YEAR_MONTH;
-    const Type *amount = months ? type_of(TYPE_LONG) : type_decimal(query->arena, DECIMAL_LONG_PRECISION + 1, 6);
-    return func_coerce_all(query, func_coerce_all(query, args, type_of(args.items[0]->type->id)), amount);
+    const Type *common = func_common_type(query, args.items[0]->type, args.items[1]->type);
+    if (!common || (common->id != TYPE_YEAR_MONTH && common->id != TYPE_DAY_TIME)) return args;
+    const Type *amount =
+        common->id == TYPE_YEAR_MONTH ? type_of(TYPE_LONG) : type_decimal(query->arena, DECIMAL_LONG_PRECISION + 1, 6);
+    return func_coerce_all(query, func_coerce_all(query, args, type_of(common->id)), amount);
 }
 
 static const Expr *resolve_binary(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 2, 2);
     Operator op = function->variant;
-    TypeId first = args.items[0]->type->id;
-    if (op == OP_QUOTIENT && first == args.items[1]->type->id && (first == TYPE_YEAR_MONTH || first == TYPE_DAY_TIME))
-        args = interval_amounts(query, args);
+    if (op == OP_QUOTIENT) args = interval_amounts(query, args);
     if ((!divides(op) || op == OP_DIVIDE) && (is_temporal(args.items[0]) || is_temporal(args.items[1])))
         return func_time_arithmetic(query, (char)op, args);
     const Type *type = operand_type(query, function, args);

@@ -309,7 +309,7 @@ static const Type *type_compared_with_string(Query *query, const Type *other) {
                             other->scale + (DECIMAL_MAX_PRECISION - other->precision) / 2U);
     if (other->id == TYPE_DECIMAL) return type_of(TYPE_DOUBLE);
     if (query->settings->ansi) return type_beside_string(query, other);
-    return is_atomic(other) ? other : NULL;
+    return is_atomic(other) && !is_ansi_interval(other) ? other : NULL;
 }
 
 /* Structs are compared by position, whatever their fields are called. */

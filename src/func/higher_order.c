@@ -71,21 +71,54 @@ static const Vector *filter_kernel(const Call *call) {
     return picker_run(&(Picker){call, first_pool(call), .context = &mapped}, filter_row);
 }
 
-static const Vector *quantifier_kernel(const Call *call) {
-    Mapped mapped = map_elements(call);
-    bool decisive = call_variant(call) == EXISTS;
-    const int8_t *holds = mapped.outputs->values;
-    Vector *result = vector_new(call->arena, call->expr->type, call->count);
-    for (uint32_t row = 0; row < call->count; row++) {
-        ListRef list = mapped.elements.lists[row];
-        bool decided = false, unknown = false;
-        for (uint32_t i = list.offset; i < list.offset + list.length; i++) {
-            unknown |= vector_is_null(mapped.outputs, i);
-            decided |= !vector_is_null(mapped.outputs, i) & (holds[i] == decisive);
-        }
-        ((int8_t *)result->values)[row] = decided == decisive;
-        if (unknown && !decided) vector_set_null(call->arena, result, row);
+typedef struct Quantifier {
+    const Call *call;
+    Vector *result; /* Starts as the value for no elements. */
+    bool decisive;
+} Quantifier;
+
+static void count_in(Quantifier *quantifier, const Vector *outputs, const uint32_t *owners) {
+    Vector *result = quantifier->result;
+    int8_t *values = result->values;
+    const int8_t *holds = outputs->values;
+    for (uint32_t i = 0; i < outputs->count; i++) {
+        bool unknown = vector_is_null(outputs, i);
+        values[owners[i]] = !unknown && holds[i] == quantifier->decisive ? holds[i] : values[owners[i]];
+        result->nulls[owners[i]] = (result->nulls[owners[i]] | unknown) & (values[owners[i]] != quantifier->decisive);
     }
+}
+
+static void test_at_once(void *argument) {
+    Quantifier *quantifier = argument;
+    Mapped mapped = map_elements(quantifier->call);
+    count_in(quantifier, mapped.outputs, mapped.elements.owners);
+}
+
+static void test_in_order(Quantifier *quantifier) {
+    const Call *call = quantifier->call;
+    const int8_t *values = quantifier->result->values;
+    for (uint32_t step = 0;; step++) {
+        IndexList owners = {0}, rows = {0};
+        for (uint32_t row = 0; row < call->count; row++) {
+            ListRef list = list_at(call->args[0], row);
+            if (call_skips(call, row) || step >= list.length || values[row] == quantifier->decisive) continue;
+            list_push(call->arena, &owners, row);
+            list_push(call->arena, &rows, list.offset + step);
+        }
+        if (!rows.count) return;
+        const Vector *elements = vector_select(call->arena, call->args[0]->children[0], rows.items, rows.count);
+        count_in(quantifier, vector_flat(call->arena, eval_lambda(call, 1, &elements, owners.items, rows.count)),
+                 owners.items);
+    }
+}
+
+/* An element after the deciding one must not raise, so an error is met by going through them in order. */
+static const Vector *quantifier_kernel(const Call *call) {
+    Vector *result = vector_new(call->arena, call->expr->type, call->count);
+    Quantifier quantifier = {call, result, call_variant(call) == EXISTS};
+    memset(result->values, !quantifier.decisive, call->count);
+    result->nulls = arena_calloc(call->arena, call->count);
+    if (!error_catch(test_at_once, &quantifier, arena_new(call->arena, Error))) test_in_order(&quantifier);
     return result;
 }
 

@@ -4,6 +4,11 @@
 #include "eval/kernel.h"
 #include "func/row_kernel.h"
 
+/* The C library's DOUBLE version is often a digit off. */
+static double cube_root(double x) {
+    return (double)cbrtl(x);
+}
+
 static double cot(double x) {
     return 1 / tan(x);
 }
@@ -90,7 +95,7 @@ static const Vector *within_domain(const Call *call, Vector *result) {
 #define LOG_KERNEL(name) MATH_KERNEL(name, within_domain(call, map_doubles(call, name)))
 
 REAL_KERNEL(sqrt)
-REAL_KERNEL(cbrt)
+REAL_KERNEL(cube_root)
 REAL_KERNEL(exp)
 REAL_KERNEL(expm1)
 REAL_KERNEL(sin)
@@ -211,7 +216,7 @@ TEXT_KERNEL(conv)
 
 static const Function functions[] = {
     {REAL("sqrt", sqrt), .doc = "The square root.", .examples = {{"sqrt(9)", "3.0"}, {"sqrt(-1)", "NaN"}}},
-    {REAL("cbrt", cbrt), .doc = "The cube root.", .examples = {{"cbrt(-8)", "-2.0"}}},
+    {REAL("cbrt", cube_root), .doc = "The cube root.", .examples = {{"cbrt(-8)", "-2.0"}}},
     {REAL("exp", exp), .doc = "e to the power of x.", .examples = {{"exp(0)", "1.0"}}},
     {REAL("expm1", expm1), .doc = "exp(x) - 1, exact near 0.", .examples = {{"expm1(0)", "0.0"}}},
     {REAL("ln", log), .doc = "The natural logarithm. NULL unless x is positive.",

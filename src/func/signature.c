@@ -54,13 +54,15 @@ typedef struct Match {
     bool casts; /* Whether implicit casts are allowed. */
     const Type *variables[VARIABLE_COUNT];
     bool variables_clash;
+    bool has_nested; /* Elements are never cast to or from text to make them meet. */
 } Match;
 
 static bool skip(Reader *reader, const char *token) {
     while (*reader->next == ' ') reader->next++;
     size_t length = strlen(token);
     if (strncmp(reader->next, token, length) != 0) return false;
-    if (isalpha((unsigned char)*token) && (isalnum((unsigned char)reader->next[length]) || reader->next[length] == '_'))
+    if (isalpha((unsigned char)token[length - 1]) &&
+        (isalnum((unsigned char)reader->next[length]) || reader->next[length] == '_'))
         return false;
     reader->next += length;
     return true;
@@ -195,7 +197,8 @@ static OverloadList read_signature(Arena *arena, const char *signature) {
 
 static bool bind_variable(Match *match, uint32_t index, const Type *type) {
     const Type **bound = &match->variables[index];
-    *bound = *bound ? func_common_type(match->query, *bound, type) : type;
+    *bound =
+        *bound ? (match->has_nested ? func_common_type_strict : func_common_type)(match->query, *bound, type) : type;
     match->variables_clash |= !*bound;
     return *bound;
 }
@@ -213,6 +216,7 @@ static bool accepts(Match *match, const Pattern *pattern, const Type *type) {
                (match->casts && func_can_cast_implicitly(match->query, type, pattern->type));
     case PATTERN_VARIABLE: return bind_variable(match, pattern->index, type);
     case PATTERN_NESTED:
+        match->has_nested = true;
         if (type->id == TYPE_NULL) return match->casts;
         if (type->id != pattern->nested_id || pattern->fields.count > type->fields.count) return false;
         for (uint32_t i = 0; i < pattern->fields.count; i++)

@@ -306,10 +306,18 @@ static uint64_t scale_to_odd(uint64_t value, int32_t twos, int32_t tens) {
     return (uint64_t)(product >> -shift) | (product << (128 + shift) != 0);
 }
 
+/* Java 17 writes a whole number below 2^63 in full, but for the digits below a quarter of its spacing. */
+static ShortestDigits whole_digits(uint64_t whole, int32_t twos) {
+    uint32_t dropped = twos > 2 ? count_digits(1ULL << (twos - 2)) - 1 : 0;
+    uint64_t power = (uint64_t)decimal_powers[dropped];
+    return without_zeros((whole + power / 2) / power, (int32_t)dropped);
+}
+
 /* Giulietti's Schubfach method for significand * 2^twos, in exact 128-bit arithmetic where that is enough. It scales
  * the rounding interval until it holds one or two integers and at most one multiple of ten, in quarter units. */
 static ShortestDigits shortest_digits(double value, uint64_t significand, int32_t twos, bool single) {
     if (value == 0) return (ShortestDigits){0, 0};
+    if (twos >= 0 && value < 0x1p63) return whole_digits((uint64_t)value, twos);
     bool lopsided = (significand & (significand - 1)) == 0;
     int32_t tens = (int32_t)((twos * INT64_C(661971961083) - (lopsided ? INT64_C(274743187321) : 0)) >> 41);
     if (abs(tens) > LONG_POWER_OF_FIVE) return shortest_by_trial(value, single);

@@ -21,7 +21,8 @@ size_t float_write(char *out, float value);
 size_t double_write(char *out, double value);
 size_t decimal_write(char *out, int128_t value, uint32_t scale);
 
-/* digits * 10^exponent, with the fewest digits that read back as the value, which is finite and not negative. */
+/* digits * 10^exponent, with the fewest digits that read back as the value, which is finite and not negative. As in
+ * Java 17, a large whole number below 2^63 can have a digit or two more. */
 typedef struct ShortestDigits {
     uint64_t digits;
     int32_t exponent;

@@ -94,7 +94,8 @@ def test_random_expressions_agree_with_duckdb(miter, tmp_path, seed):
     expressions = Expressions(generator)
     for _ in range(8):
         items = [expressions.test(2), expressions.test(3), expressions.value("number", 3), expressions.value("text", 2)]
-        items.append(f"CAST({expressions.value('money', 2)} * {expressions.leaf('money')} AS DECIMAL(38, 4))")
+        money = f"CAST({expressions.value('money', 2)} AS DECIMAL(20, 2))"
+        items.append(f"{money} * {expressions.leaf('money')}")
         columns = ", ".join(f"CAST({item} AS STRING)" for item in items)
         query = f"SELECT {columns} FROM t WHERE id % 7 = 0 OR {expressions.test(2)} ORDER BY id"
         expected = [list(row) for row in oracle.execute(query).fetchall()]

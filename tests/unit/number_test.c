@@ -49,6 +49,7 @@ static void check_shortest(double value, bool single) {
     text[single ? float_write(text, (float)value) : double_write(text, value)] = 0;
     if ((single ? strtof(text, NULL) : strtod(text, NULL)) != value) fail_msg("%a is written as %s.", value, text);
     int digits = (int)decimal_digits((single ? float_shortest((float)value) : double_shortest(value)).digits);
+    if (value >= (single ? 0x1p23 : 0x1p52) && value < 0x1p63) return;
     if (digits > 2 && reads_back(value, digits - 1, single)) fail_msg("%s is not the shortest for %a.", text, value);
 }
 
