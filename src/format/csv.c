@@ -38,7 +38,7 @@ static uint8_t *check_field_counts(const SplitReader *reader) {
     bool has_title = found > 1 && records->column_count == 1;
     csv_raise(reader->file, "MALFORMED_CSV_RECORD", record_offset(reader, row),
               "the record has %u field%s, not %u. %s" LENIENT_HINT, found, found == 1 ? "" : "s", records->column_count,
-              has_title ? "Is the first line a title, or the separator another? "
+              has_title ? "Is the first line a title? The option `skipRows` skips lines. "
                         : "Check the options `sep`, `quote` and `escape`. ");
 }
 

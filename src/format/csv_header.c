@@ -38,6 +38,17 @@ static void read_preamble(CsvFile *file, Arena *arena) {
     file->data_start = (uint64_t)(text - start);
 }
 
+static void skip_lines(CsvFile *file, Arena *scratch, int64_t count) {
+    char *block = count ? arena_alloc(scratch, HEAD_BYTES) : NULL, previous = 0;
+    while (count > 0 && file->data_start < file->source->size) {
+        size_t length = (size_t)MIN(file->source->size - file->data_start, (uint64_t)HEAD_BYTES), i = 0;
+        byte_source_read(file->source, file->data_start, length, block);
+        for (; count > 0 && i < length; previous = block[i++])
+            count -= csv_ends_line(&file->dialect, previous, block[i]);
+        file->data_start += i;
+    }
+}
+
 static bool find_first_record(CsvFile *file, Arena *scratch, Head *head) {
     CsvRecords first = csv_records_new(scratch, 0, NULL, 1);
     for (uint64_t offset = file->data_start; offset < file->source->size; offset += head->cursor.text.length) {
@@ -54,6 +65,7 @@ static bool find_first_record(CsvFile *file, Arena *scratch, Head *head) {
 }
 
 static bool read_head(CsvFile *file, Arena *scratch, Head *head) {
+    *head = (Head){0};
     if (!find_first_record(file, scratch, head)) return false;
     CsvRecords first = csv_records_new(scratch, MIN(head->column_count, MAX_COLUMNS + 1U), NULL, 1);
     CsvCursor cursor = head->cursor;
@@ -73,28 +85,66 @@ static bool read_head(CsvFile *file, Arena *scratch, Head *head) {
     return true;
 }
 
-/* Read with the wrong separator, a file would pass for one column of text. */
-static void check_separator(const CsvFile *file, const Head *head) {
-    OptionList given = file->options->given;
-    if (head->column_count > 1 || options_find(given, "sep") || options_find(given, "delimiter")) return;
+/* Whether each of the first lines holds the byte outside quotes. */
+static bool is_in_every_line(const CsvFile *file, const Head *head, char byte) {
     const CsvText *text = &head->cursor.text;
     const char *first = text->bytes + (head->first_start - text->file_offset), *end = text->bytes + text->length;
-    for (const char *candidate = ";\t|"; *candidate; candidate++) {
-        uint32_t lines = 0, lines_with_it = 0;
-        bool found = false, quoted = false;
-        for (const char *at = first; at < end && lines == lines_with_it; at++) {
-            quoted ^= (uint8_t)*at == file->dialect.quote;
-            found |= *at == *candidate && !quoted;
-            if (quoted || !csv_is_line_end(&file->dialect, *at) || csv_is_line_end(&file->dialect, at[-1])) continue;
-            lines++;
-            lines_with_it += found;
-            found = false;
-        }
-        if (lines > 0 && lines == lines_with_it)
-            csv_raise(file, "MALFORMED_CSV_RECORD", head->first_start,
-                      "the fields seem to be separated by '%s', not by commas. Set the option `sep`.",
-                      *candidate == '\t' ? "\\t" : (char[]){*candidate, 0});
+    bool found = false, quoted = false, any_line = false;
+    for (const char *at = first; at < end; at++) {
+        quoted ^= (uint8_t)*at == file->dialect.quote;
+        found |= *at == byte && !quoted;
+        if (quoted || !csv_is_line_end(&file->dialect, *at) || csv_is_line_end(&file->dialect, at[-1])) continue;
+        if (!found) return false;
+        found = false;
+        any_line = true;
     }
+    return any_line;
+}
+
+/* Read with the wrong separator, a file would pass for one column of text. A header or a schema of several columns
+ * shows that it is not meant as one; then this changes the separator and returns true. */
+static bool correct_separator(CsvFile *file, const Head *head) {
+    static const char *const candidates[] = {";", "\t", "|"};
+    OptionList given = file->options->given;
+    if (head->column_count > 1 || file->fields.count == 1 || options_find(given, "sep") ||
+        options_find(given, "delimiter"))
+        return false;
+    const char *found = NULL;
+    uint32_t count = 0;
+    for (size_t i = ARRAY_COUNT(candidates); i-- > 0;) {
+        if (!is_in_every_line(file, head, candidates[i][0])) continue;
+        found = candidates[i];
+        count++;
+    }
+    if (!found) return false;
+    if (count > 1 || !(file->options->header || file->fields.count))
+        csv_raise(file, "MALFORMED_CSV_RECORD", head->first_start,
+                  "the fields seem to be separated by '%s', not by commas. Set the option `sep`.",
+                  *found == '\t' ? "\\t" : found);
+    file->dialect.separator = found;
+    return true;
+}
+
+/* A spreadsheet pads a title with separators, so that it would pass for a header without most of its names. */
+static void refuse_title(const CsvFile *file, Arena *scratch, const Head *head) {
+    if (!file->options->header || options_find(file->options->given, "skipRows")) return;
+    enum { RECORDS_CHECKED = 8 };
+    CsvRecords records = csv_records_new(scratch, head->column_count, NULL, RECORDS_CHECKED);
+    CsvCursor cursor = head->cursor;
+    csv_next_records(&cursor, &records);
+    uint32_t named = 0, unnamed = 0;
+    for (uint32_t column = 0; column < head->column_count; column++) {
+        bool has_values = false;
+        for (uint32_t row = 1; row < records.count; row++) has_values |= records.columns[column][row].length > 0;
+        named += head->values.items[column][0] != 0;
+        unnamed += has_values && !head->values.items[column][0];
+    }
+    if (unnamed > named)
+        csv_raise(
+            file, "MALFORMED_CSV_RECORD", head->first_start,
+            "the header names only %u of %u columns. Is it a title? Set the option `skipRows` to the number of lines "
+            "above the header, or to 0.",
+            named, named + unnamed);
 }
 
 static bool same_name(const CsvFile *file, const char *a, const char *b) {
@@ -191,9 +241,10 @@ CsvFile *csv_open(Arena *arena, const CsvOptions *options, const ByteSource *sou
     read_preamble(file, arena);
     Arena *scratch = arena_create(arena);
     Head head = {0};
-    if (read_head(file, scratch, &head)) {
-        if (fields.count != 1 && file->mode == CSV_STRICT) check_separator(file, &head);
+    skip_lines(file, scratch, options_count(options->given, "skipRows", 0));
+    if (read_head(file, scratch, &head) && (!correct_separator(file, &head) || read_head(file, scratch, &head))) {
         bool adopts = fields.count == 0 && !fields_given;
+        if (adopts) refuse_title(file, scratch, &head);
         NameList names = column_names(file, adopts ? arena : scratch, head.values);
         if (adopts)
             list_each (name, names) list_push(arena, &file->fields, {*name, type_of(TYPE_STRING), true});

@@ -10,6 +10,7 @@ static const char *const option_names[] = {
     "comment",
     "lineSep",
     "header",
+    "skipRows",
     "inferSchema",
     "preferDate",
     "enforceSchema",

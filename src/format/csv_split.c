@@ -18,8 +18,7 @@ void csv_raise(const CsvFile *file, const char *class_name, uint64_t offset, con
     for (uint64_t at = 0; at < offset; at += sizeof block) {
         size_t length = (size_t)MIN(offset - at, sizeof block);
         byte_source_read(file->source, at, length, block);
-        for (size_t i = 0; i < length; previous = block[i++])
-            line += csv_is_line_end(&file->dialect, block[i]) && !(previous == '\r' && block[i] == '\n');
+        for (size_t i = 0; i < length; previous = block[i++]) line += csv_ends_line(&file->dialect, previous, block[i]);
     }
     char detail[1024];
     va_list arguments;

@@ -96,6 +96,11 @@ static ALWAYS_INLINE bool csv_is_line_end(const CsvDialect *dialect, char byte) 
     return (uint8_t)byte == dialect->line_ends[0] || (uint8_t)byte == dialect->line_ends[1];
 }
 
+/* For counting lines: \r\n ends one. */
+static inline bool csv_ends_line(const CsvDialect *dialect, char previous, char byte) {
+    return csv_is_line_end(dialect, byte) && !(previous == '\r' && byte == '\n');
+}
+
 static ALWAYS_INLINE bool csv_is_blank(const CsvDialect *dialect, char byte) {
     return (byte == ' ' || byte == '\t') && byte != dialect->separator[0];
 }

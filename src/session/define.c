@@ -380,14 +380,14 @@ void run_create_table(const CatalogRun *run) {
     if (old_has_moved) delete_files(run, old);
 }
 
-/* NULL if a name occurs twice, so that only its position tells a column. */
+/* NULL, so that columns go by position, if a name occurs twice or may be one that miter made up, such as sum(x). */
 static const char *output_names(Query *query, ColumnList output) {
     Buffer text = {query->arena};
     list_each (column, output) {
         for (const Column *earlier = output.items; earlier < column; earlier++)
             if (strcasecmp(earlier->name, column->name) == 0) return NULL;
-        const char *name = sql_name(query->arena, column->name);
-        buffer_printf(&text, name[0] == '`' ? "%s%s" : "%s`%s`", text.length ? "." : "", name);
+        if (sql_name(query->arena, column->name)[0] == '`') return NULL;
+        buffer_printf(&text, "%s`%s`", text.length ? "." : "", column->name);
     }
     return buffer_text(&text);
 }

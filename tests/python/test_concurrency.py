@@ -81,9 +81,15 @@ def test_killed_writers_leave_the_old_table_or_the_new(space):
     for writer in range(200):
         mode, first = draw.choice(["append", "static", "dynamic"]), draw.randrange(6)
         sql = f"INSERT {'INTO' if mode == 'append' else 'OVERWRITE'} t SELECT id, {writer}, {first} + id % 8 FROM range(4000)"
-        kept = {key: n for key, n in state.items() if mode == "append" or (mode == "dynamic" and not 0 <= key[0] - first < 8)}
+        kept = {
+            key: n
+            for key, n in state.items()
+            if mode == "append" or (mode == "dynamic" and not 0 <= key[0] - first < 8)
+        }
         new = kept | {(p, writer): 500 for p in range(first, first + 8)}
-        process = space.start(sql, "--conf", f"spark.sql.sources.partitionOverwriteMode={mode.replace('append', 'static')}")
+        process = space.start(
+            sql, "--conf", f"spark.sql.sources.partitionOverwriteMode={mode.replace('append', 'static')}"
+        )
         time.sleep(delay * draw.uniform(0.5, 1.3))
         process.kill()
         process.communicate()
@@ -104,7 +110,14 @@ def test_interrupted_commit_is_finished_by_a_reader(space):
     space.parquet("d/p=1/old.parquet", v=[1])
     space.parquet("d/p=1/new.parquet", v=[10])
     space.parquet("d/.miter-staging-x/.1", v=[100])
-    steps = ["miter commit 1", ".miter-staging-x", "A0 p=1/new.parquet", "A1 p=2/new.parquet", "F p=1/old.parquet", "end"]
+    steps = [
+        "miter commit 1",
+        ".miter-staging-x",
+        "A0 p=1/new.parquet",
+        "A1 p=2/new.parquet",
+        "F p=1/old.parquet",
+        "end",
+    ]
     space.write("d/_miter_commit", "\0".join(steps) + "\0")
     assert space.rows("SELECT sum(v) FROM parquet.`d/p=1`") == [("10",)]
     assert space.rows("SELECT sum(v) FROM parquet.`d`") == [("110",)]

@@ -42,10 +42,15 @@ def test_names_quotes_and_empty_values(space):
         ("sep=;\na;b\n1;x\n2;y\n", {}),
         ("a,b\n1,x,\n2,y,,\n", {}),
         ("a\tb\n1\tx\n2\ty\n", {"sep": "\\t"}),
+        ("a;b\n1;x\n2;y\n", {}),
+        ('Report "1\r\n\r\na,b\r\n1,x\r\n2,y', {"skipRows": 2}),
         ("a||b\n1||x\n2||y\n", {"sep": "||"}),
         ("a,b~1,x~2,y~", {"lineSep": "~"}),
-        ("#it's \"open\na,b\n#,\"\n1,x\n2,y\n", {"comment": "#"}),
-        ("a , b\n 1 , 'x' \n2,y  \n", {"quote": "'", "ignoreLeadingWhiteSpace": True, "ignoreTrailingWhiteSpace": True}),
+        ('#it\'s "open\na,b\n#,"\n1,x\n2,y\n', {"comment": "#"}),
+        (
+            "a , b\n 1 , 'x' \n2,y  \n",
+            {"quote": "'", "ignoreLeadingWhiteSpace": True, "ignoreTrailingWhiteSpace": True},
+        ),
         ("a,b\n1,x\n2,y\n".encode("utf-16"), {"encoding": "UTF-16"}),
     ],
 )
@@ -102,6 +107,11 @@ def test_given_types_and_patterns(space):
 )
 def test_malformed_input_is_named(space, content, schema, message):
     assert message in refusal(space, content, schema)
+
+
+def test_padded_title_is_no_header(space):
+    assert "`skipRows`" in refusal(space, "Report,,\n,,\na,b,c\n1,2,3\n", header=True)
+    assert read(space, ",a,,\n0,1,,\n", header=True)[0] == ("_c0", "a", "_c2", "_c3")
 
 
 def test_unknown_option(space):

@@ -7,7 +7,11 @@ import duckdb
 import pytest
 
 pytestmark = pytest.mark.sanitized
-KEYS = {"integer": "{}", "string": "concat('customer-with-a-long-name-', {})", "date": "date_add('2000-01-01', int({}))"}
+KEYS = {
+    "integer": "{}",
+    "string": "concat('customer-with-a-long-name-', {})",
+    "date": "date_add('2000-01-01', int({}))",
+}
 JOIN = "SELECT count(*), count(a.v), count(b.v), sum(a.v), sum(b.v) FROM {} a {} JOIN {} b ON a.k = b.k"
 
 
@@ -57,7 +61,12 @@ def test_format_1_opens(space):
     shutil.copytree(Path(__file__).parent.parent / "data/format-1", space / "spark-warehouse")
     assert space.rows("SHOW TABLES IN shop") == [("shop", name, "false") for name in ("customers", "orders", "totals")]
     assert space.rows("SELECT * FROM shop.totals ORDER BY name") == [("Ann", "40"), ("Bo", "20")]
-    assert space.rows("SELECT DISTINCT day FROM parquet.`spark-warehouse/shop.db/orders`  ORDER BY 1") == [("01",), ("02",)]
-    assert "Exchange" not in space.text("EXPLAIN ANALYZE SELECT * FROM shop.orders JOIN shop.customers USING (customer)")
+    assert space.rows("SELECT DISTINCT day FROM parquet.`spark-warehouse/shop.db/orders`  ORDER BY 1") == [
+        ("01",),
+        ("02",),
+    ]
+    assert "Exchange" not in space.text(
+        "EXPLAIN ANALYZE SELECT * FROM shop.orders JOIN shop.customers USING (customer)"
+    )
     space.text("INSERT INTO shop.orders VALUES (2, 5, '03')")
     assert space.rows("SHOW PARTITIONS shop.orders") == [("day=02",), ("day=03",)]

@@ -1,7 +1,6 @@
 """What INSERT and CREATE TABLE leave on the disk, as other engines read it."""
 
 import shutil
-from pathlib import Path
 
 import duckdb
 import pyarrow.dataset as ds
@@ -109,7 +108,9 @@ SHUFFLED = "SELECT id * 7919 % 100003 % 5000 AS k, id % 97 AS v FROM range(10000
 
 @pytest.mark.parametrize("order", ["k", "v"])
 def test_distribute_by_keeps_keys_together_and_files_sorted(space, order):
-    space.text(f"INSERT OVERWRITE DIRECTORY 'o' USING parquet SELECT /*+ REPARTITION(5, k) */ * FROM ({SHUFFLED}) SORT BY {order}")
+    space.text(
+        f"INSERT OVERWRITE DIRECTORY 'o' USING parquet SELECT /*+ REPARTITION(5, k) */ * FROM ({SHUFFLED}) SORT BY {order}"
+    )
     tables = [pq.read_table(path).to_pydict() for path in data_files(space / "o")]
     assert len(tables) == 5
     assert sum(len(table["k"]) for table in tables) == 100000
@@ -118,7 +119,11 @@ def test_distribute_by_keeps_keys_together_and_files_sorted(space, order):
 
 
 def test_order_by_holds_across_files(space):
-    space.text("INSERT OVERWRITE DIRECTORY 'o' USING parquet SELECT id + 1 AS v FROM range(3000000) ORDER BY -id", "--threads", "3")
+    space.text(
+        "INSERT OVERWRITE DIRECTORY 'o' USING parquet SELECT id + 1 AS v FROM range(3000000) ORDER BY -id",
+        "--threads",
+        "3",
+    )
     files = data_files(space / "o")
     assert len(files) > 1
     assert [v for path in files for v in pq.read_table(path)["v"].to_pylist()] == list(range(3000000, 0, -1))
