@@ -389,8 +389,11 @@ const Expr *func_in(Query *query, ExprList args) {
     if (args.count == 1) return expr_boolean(arena, false);
     if (one_by_one) {
         ExprList tests = {0};
-        for (uint32_t i = 1; i < args.count; i++)
-            list_push(arena, &tests, func_compare(query, CMP_EQ, operand, args.items[i]));
+        for (uint32_t i = 1; i < args.count; i++) {
+            const Expr *item = args.items[i];
+            if (type_is_integral(item->type)) item = func_coerce(query, item, decimal_type_for(arena, item->type));
+            list_push(arena, &tests, func_compare(query, CMP_EQ, operand, item));
+        }
         return expr_or(arena, tests);
     }
     const Type *type = func_common_type_of(query, "in", args);
