@@ -7,14 +7,14 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from bench import files, joins, report, tpch
+from bench import files, joins, report, tpcds, tpch
 from bench.engines import Engine, Limits, Miter, Peer, miter_sql
 from bench.measure import Measurement, measure
 from bench.peers import PEERS
 from bench.workload import Query
 
-SUITES: dict[str, ModuleType] = {"tpch": tpch, "joins": joins, "files": files}
-TITLES = {"tpch": "Derived from TPC-H", "joins": "Joins", "files": "Files"}
+SUITES: dict[str, ModuleType] = {"tpch": tpch, "tpcds": tpcds, "joins": joins, "files": files}
+TITLES = {"tpch": "Derived from TPC-H", "tpcds": "Derived from TPC-DS", "joins": "Joins", "files": "Files"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--scale", nargs="+", type=float, default=[1, 10])
     names = [name for suite in SUITES.values() for name in suite.QUERY_NAMES]
-    parser.add_argument("--query", nargs="+", choices=names, default=names, metavar="NAME", help=" ".join(names))
+    parser.add_argument("--query", nargs="+", choices=names, default=names, metavar="NAME", help="such as q9, ds14a or skew")
     parser.add_argument("--peer", nargs="*", choices=PEERS, default=list(PEERS), help="the first gives the answers")
     parser.add_argument("--runs", type=int, default=5, help="timed runs after one to warm up (default: 5)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

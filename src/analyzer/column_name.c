@@ -213,7 +213,7 @@ static const char *fixed_form(const Ast *ast) {
     case AST_NOT: return "(NOT $1)";
     case AST_IS_NULL: return "($1 IS NULL)";
     case AST_BETWEEN: return "between($*)";
-    
+
     case AST_ROW: return "struct($*)";
 
     case AST_IN_SUBQUERY: return "($* IN (listquery()))";
@@ -233,8 +233,10 @@ static void write_ast(Writer *writer, const Ast *ast) {
     case AST_COLUMN: write_column(writer, ast); break;
     case AST_STAR: write_star(writer, ast); break;
     case AST_CALL: write_call(writer, ast); break;
-    case AST_SUBSCRIPT: write_form(writer, is_struct_path(writer->scope, ast->args.items[0]) ? "$1.$2" : "$1[$2]", ast->args); break;
- case AST_LAMBDA: write_lambda(writer, ast); break;
+    case AST_SUBSCRIPT:
+        write_form(writer, is_struct_path(writer->scope, ast->args.items[0]) ? "$1.$2" : "$1[$2]", ast->args);
+        break;
+    case AST_LAMBDA: write_lambda(writer, ast); break;
     case AST_CASE: write_case(writer, ast->args); break;
     case AST_AND: write_junction(writer, ast->args.items, ast->args.count, " AND "); break;
     case AST_OR: write_junction(writer, ast->args.items, ast->args.count, " OR "); break;

@@ -4,6 +4,8 @@
 
 /* Spark's default for spark.sql.cteRecursionLevelLimit. */
 enum { DEFAULT_LEVEL_LIMIT = 100 };
+/* Nothing tells how far a recursion will go. The driver corrects the guess once it has the rows. */
+enum { GUESSED_ROWS = 10000 };
 
 /* The union under a definition's alias and its own CTEs, or NULL. */
 static const Relation *find_union(const Relation *relation) {
@@ -96,6 +98,7 @@ const Plan *resolve_recursion(const Analyzer *analyzer, const Relation *definiti
     Plan *plan = plan_new(arena, PLAN_RECURSION, NULL);
     plan->anchor = anchor;
     plan->next_level = step_like_anchor(query, step, anchor);
+    plan->estimated_rows = GUESSED_ROWS;
     plan->shared_id = id;
     plan->limit = level_limit(analyzer, definition);
     list_each (column, anchor->output)

@@ -390,6 +390,7 @@ static Estimate estimate_node(Optimizer *optimizer, const Plan *plan) {
     case PLAN_PROJECT:
     case PLAN_EXPAND: return estimate_projections(optimizer, plan, estimate_plan(optimizer, plan_input(plan, 0)));
     case PLAN_VALUES:
+    case PLAN_RECURSION:
     case PLAN_STAGE: {
         Estimate estimate = {plan->kind == PLAN_VALUES ? plan->rows->row_count : plan->estimated_rows};
         pass_columns(optimizer, &estimate, plan, NULL);

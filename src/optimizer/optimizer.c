@@ -53,7 +53,9 @@ const Plan *optimize(Query *query, const Plan *plan) {
         plan = share_common_subplans(&optimizer, run_pass(&optimizer, plan, apply_rules));
         plan = prune_columns(&optimizer, plan, false);
     }
-    return finish(&optimizer, plan_joins(&optimizer, plan, true), output);
+    plan = plan_joins(&optimizer, plan, true);
+    if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);
+    return finish(&optimizer, plan, output);
 }
 
 const Plan *optimize_again(Query *query, const Plan *plan) {

@@ -27,5 +27,7 @@ const Plan *push_filters(Optimizer *optimizer, const Plan *plan);
 const Plan *tidy_plan(Optimizer *optimizer, const Plan *plan);
 /* Orders joins by cost or, without cost-based optimization, as written but for needless cross joins. */
 const Plan *order_joins(Optimizer *optimizer, const Plan *plan);
+/* Computes the grouping sets of ROLLUP and CUBE from one another. */
+const Plan *cascade_grouping_sets(Optimizer *optimizer, const Plan *plan);
 /* Sets estimated_rows on every node. */
 const Plan *annotate_rows(Optimizer *optimizer, const Plan *plan);
