@@ -131,8 +131,8 @@ static bool dictionary_is_hopeless(const ChunkWriter *writer, uint32_t more_valu
     const Dictionary *dictionary = &writer->dictionary;
     if (dictionary->count + more_values > DICTIONARY_MAX_ENTRIES || dictionary->string_bytes > DICTIONARY_BYTES)
         return true;
-    return writer->entries_in_use == 0 && code_count(writer) >= BATCH_MAX_ROWS &&
-           dictionary->count > (uint64_t)code_count(writer) * EARLY_DISTINCT_PERCENT / 100;
+    uint64_t new_entries = dictionary->count - writer->entries_in_use, codes = code_count(writer);
+    return codes >= BATCH_MAX_ROWS && new_entries * 100 > codes * EARLY_DISTINCT_PERCENT;
 }
 
 static void append_values(ChunkWriter *writer, Arena *scratch, const Vector *vector) {

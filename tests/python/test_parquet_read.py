@@ -100,7 +100,7 @@ def test_every_index_width_on_every_instruction_set(miter, tmp_path, cpu):
         input=script.format(f"parquet.`{tmp_path}/t.parquet`"),
         env=os.environ | {"MITER_CPU": cpu},
     )
-    expected = duckdb.sql(script.format(f"'{tmp_path}/t.parquet'")).fetchone()
+    expected = duckdb.sql(script.format(f"'{tmp_path}/t.parquet'")).fetchall()[0]
     assert done.stdout.splitlines()[1] == ",".join(map(str, expected))
 
 
@@ -117,7 +117,7 @@ def test_no_nulls_and_only_nulls(miter, tmp_path, null_share, dictionary):
 def test_written_by_duckdb(miter, tmp_path, version):
     source = random_table(FLAT_TYPES | NESTED_TYPES, rows=5000, distinct=3000)
     duckdb.from_arrow(source).query("s", f"COPY s TO '{tmp_path}/t.parquet' (PARQUET_VERSION {version})")
-    assert_reads_as(miter, tmp_path / "t.parquet", pq.read_table(tmp_path / "t.parquet"))
+    assert_reads_as(miter, tmp_path / "t.parquet", source)
 
 
 def test_int96(miter, tmp_path):

@@ -80,7 +80,7 @@ def test_random_conditions_agree_with_duckdb(miter, table, path, batch_rows):
     oracle.from_arrow(table).create("t")
     oracle.execute("PRAGMA disable_optimizer")
     for query, row in zip(queries, rows, strict=True):
-        assert row == [None if value is None else str(value) for value in oracle.sql(query).fetchone()], query
+        assert row == [None if value is None else str(value) for value in oracle.sql(query).fetchall()[0]], query
 
 
 @pytest.mark.parametrize(
