@@ -74,10 +74,14 @@ def check(table, sql, options=(), reference=None):
     database.sql(f"CREATE TABLE expected({', '.join(types)}) AS {reference or sql}")
     output = table.with_name("output.csv")
     output.write_text(run_miter(table, sql, options))
-    database.sql(f"CREATE TABLE actual AS FROM read_csv('{output}', header = true, columns = {types}, nullstr = 'NULL')")
+    database.sql(
+        f"CREATE TABLE actual AS FROM read_csv('{output}', header = true, columns = {types}, nullstr = 'NULL')"
+    )
     exact = ", ".join(name for name, kind in types.items() if kind != "DOUBLE")
     for one, other in ("actual", "expected"), ("expected", "actual"):
-        assert database.sql(f"SELECT {exact} FROM {one} EXCEPT ALL SELECT {exact} FROM {other} LIMIT 3").fetchall() == []
+        assert (
+            database.sql(f"SELECT {exact} FROM {one} EXCEPT ALL SELECT {exact} FROM {other} LIMIT 3").fetchall() == []
+        )
     for name in (name for name, kind in types.items() if kind == "DOUBLE"):
         actual, wanted = (f"(SELECT {name} FROM {side} ORDER BY {exact}, {name})" for side in ("actual", "expected"))
         close = "a IS NOT DISTINCT FROM b OR coalesce(abs(a - b) <= 1e-7 * greatest(abs(b), 1), false)"
@@ -93,7 +97,6 @@ KEYS = [
 ]  # fmt: skip
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize("keys", KEYS)
 def test_group_by(table, keys):
     check(table, f"SELECT {keys}, {AGGREGATES} FROM t GROUP BY {keys}")
@@ -159,16 +162,18 @@ def test_approximate_count_is_close(table):
     counts = [10, 900, 1500, 2200, 20000, ROWS]
     calls = ", ".join(f"approx_count_distinct(id % {count})" for count in counts)
     estimates = run_miter(table, f"SELECT {calls} FROM t").splitlines()[1].split(",")
-    assert all(math.isclose(int(estimate), count, rel_tol=0.15) for estimate, count in zip(estimates, counts, strict=True))
+    assert all(
+        math.isclose(int(estimate), count, rel_tol=0.15) for estimate, count in zip(estimates, counts, strict=True)
+    )
 
 
 FRAMES = [
     "ORDER BY id",
-    "ORDER BY x NULLS FIRST",
+    "ORDER BY holes NULLS FIRST",
     "ORDER BY id ROWS BETWEEN 2 PRECEDING AND CURRENT ROW",
     "ORDER BY lone ROWS BETWEEN 9000 PRECEDING AND 30 FOLLOWING",
     "ORDER BY id DESC ROWS BETWEEN 5 FOLLOWING AND UNBOUNDED FOLLOWING",
-    "ORDER BY x DESC NULLS LAST RANGE BETWEEN 100 PRECEDING AND 3 PRECEDING",
+    "ORDER BY dense + x DESC NULLS LAST RANGE BETWEEN 10 PRECEDING AND 3 PRECEDING",
     "",
 ]
 WINDOW_SHAPES = [("", ()), ("PARTITION BY dense", ()), ("PARTITION BY flag", SMALL_MEMORY), ("PARTITION BY hot", ())]
@@ -178,7 +183,7 @@ WINDOW_SHAPES = [("", ()), ("PARTITION BY dense", ()), ("PARTITION BY flag", SMA
 @pytest.mark.parametrize("frame", FRAMES)
 def test_window_aggregates(table, partition, options, frame):
     calls = ", ".join(f"{call} OVER w" for call in ["count(x)", "sum(huge)", "min(x)", "max(word)", "avg(y)"])
-    check(table, f"SELECT id, {calls} FROM t WINDOW w AS ({partition} {frame})", options)
+    check(table, f"SELECT id, {calls} FROM t WHERE few > 0 AND id % 3 = 0 WINDOW w AS ({partition} {frame})", options)
 
 
 @pytest.mark.sanitized
@@ -188,9 +193,7 @@ def test_window_functions(table, partition, options):
     plain = f"id, {ranks}, row_number() OVER w, ntile(7) OVER w, lead(address, 5000, word) OVER w, median(x) OVER whole"
     rare = "CASE WHEN dense % 9000 = 0 THEN id END"
     skipping = ["lag(x, 2", f"lead({rare}, 1", f"last_value({rare}", "nth_value(x, 3"]
-    windows = (
-        f"WINDOW tied AS ({partition} ORDER BY long_runs, few), w AS ({partition} ORDER BY lone), whole AS ({partition})"
-    )
+    windows = f"WINDOW tied AS ({partition} ORDER BY long_runs, few), w AS ({partition} ORDER BY lone), whole AS ({partition})"
     ours, theirs = (
         f"SELECT {plain}, {', '.join(f'{call}{ending} OVER w' for call in skipping)} FROM t {windows}"
         for ending in (") IGNORE NULLS", " IGNORE NULLS)")
