@@ -36,7 +36,7 @@ const Vector **csv_parse_lines(Arena *arena, const CsvOptions *options, const Ve
     CsvSpan *spans = arena_zeros(arena, CsvSpan, count * fields.count);
     Buffer text = {arena};
     for (uint32_t row = 0; row < count; row++) {
-        if (vector_is_null(lines, row)) continue;
+        if (vector_is_null(lines, row) || vector_string_at(lines, row)->length == 0) continue;
         uint32_t at = (uint32_t)text.length, end = append_line(&text, vector_string_at(lines, row)), field = 0;
         for (; field < fields.count && at <= end; field++)
             spans[field * count + row] = take_field(&options->dialect, text.data, &at, end);

@@ -53,8 +53,12 @@ static void write_double(Buffer *out, double value) {
 /* As in Spark, a number is read and written anew, so 1.50 becomes 1.5. */
 static void write_leaf_token(Buffer *out, const JsonToken *token) {
     double real;
+    int64_t whole;
     if (token->kind == JSON_STRING)
         json_write_string(out, json_text(token));
+    else if (token->kind == JSON_INTEGER && token->bytes[token->bytes[0] == '-'] == '0' &&
+             integer_parse(token->bytes, token->length, &whole))
+        buffer_printf(out, "%ld", whole);
     else if (token->kind == JSON_REAL && double_parse(token->bytes, token->length, &real))
         write_double(out, real);
     else
@@ -81,7 +85,7 @@ void json_write_tokens(Buffer *out, const JsonToken *value) {
 }
 
 Text json_as_string(Arena *arena, const JsonToken *value) {
-    if (value->kind != JSON_REAL && value->kind < JSON_ARRAY) return json_text(value);
+    if (value->kind == JSON_STRING) return json_text(value);
     Buffer out = {arena};
     json_write_tokens(&out, value);
     return (Text){out.data, out.length};

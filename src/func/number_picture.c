@@ -1,5 +1,5 @@
 /* to_char and to_number. A picture such as S$9,999.00 has, in this order and each but the digits optional: a sign, a
- * dollar, digits in groups, a point and more digits, a dollar, and a sign. */
+ * dollar, digits in groups, a point and more digits, and a sign. */
 #include "func/coercion.h"
 #include "func/numeral.h"
 #include "func/row_kernel.h"
@@ -10,7 +10,7 @@ typedef enum SignStyle { SIGN_NONE, SIGN_ALWAYS, SIGN_MINUS, SIGN_BRACKETS } Sig
 
 typedef struct Picture {
     SignStyle leading_sign, trailing_sign; /* SIGN_BRACKETS is in both. */
-    bool leading_dollar, trailing_dollar, has_point;
+    bool has_dollar, has_point;
     char *whole; /* For each place before the point: 0 if it needs a digit, 9 if it may lack one, or a comma. */
     int64_t whole_places, whole_digits, scale;
 } Picture;
@@ -36,17 +36,17 @@ static const void *compile_picture(Arena *arena, const Call *call, Text source) 
     picture->whole = arena_alloc(arena, source.length);
     TextCursor text = {source.bytes, source.bytes + source.length};
     picture->leading_sign = take_sign_style(&text);
-    picture->leading_dollar = cursor_take(&text, '$');
+    picture->has_dollar = cursor_take(&text, '$');
     bool is_sound = take_whole_places(&text, picture);
     picture->has_point = cursor_take(&text, '.') || cursor_take_word(&text, "D");
     while (picture->has_point && (cursor_take(&text, '0') || cursor_take(&text, '9'))) picture->scale++;
-    picture->trailing_dollar = !picture->leading_dollar && cursor_take(&text, '$');
+
     if (!picture->leading_sign) picture->trailing_sign = take_sign_style(&text);
     if (!picture->leading_sign && !picture->trailing_sign && cursor_take_word(&text, "PR"))
         picture->leading_sign = picture->trailing_sign = SIGN_BRACKETS;
     if (is_sound && cursor_done(&text) && picture->whole_digits + picture->scale > 0) return picture;
     error_raise("INVALID_FORMAT.UNEXPECTED_TOKEN",
-                "The format '%s' does not have the form [MI|S] [$] [0|9|G|,]* [.|D] [0|9]* [$] [PR|MI|S].",
+                "The format '%s' does not have the form [MI|S] [$] [0|9|G|,]* [.|D] [0|9]* [PR|MI|S].",
                 text_excerpt(arena, source));
 }
 
@@ -89,11 +89,13 @@ static bool read_by_picture(Text source, const Picture *picture, int128_t *value
     int minus_count = 0;
     *value = 0;
     take_sign(&text, picture->leading_sign, '<', &minus_count);
-    if ((picture->leading_dollar && !cursor_take(&text, '$')) || !take_number(&text, picture, value)) return false;
-    if (picture->trailing_dollar && !cursor_take(&text, '$')) return false;
+    if ((picture->has_dollar && !cursor_take(&text, '$')) || !take_number(&text, picture, value)) return false;
+
     take_sign(&text, picture->trailing_sign, '>', &minus_count);
     if (minus_count) *value = -*value;
-    return cursor_done(&text) && !(picture->leading_sign == SIGN_BRACKETS && minus_count == 1);
+    bool has_digits = false;
+    for (size_t i = 0; i < source.length; i++) has_digits |= byte_is_digit(source.bytes[i]);
+    return has_digits && cursor_done(&text) && !(picture->leading_sign == SIGN_BRACKETS && minus_count == 1);
 }
 
 static bool to_number_row(const Call *call, uint32_t row, void *out) {
@@ -124,7 +126,6 @@ static const Expr *resolve_to_number(Query *query, const Function *function, Exp
 /* Writing. A sign stands next to the digits, inside the spaces that pad them. */
 
 static void write_whole(Buffer *out, const Picture *picture, const Numeral *numeral, bool overflows) {
-    size_t start = out->length;
     int64_t left = picture->whole_digits;
     for (int64_t i = 0; i < picture->whole_places; i++) {
         char place = picture->whole[i], shown;
@@ -137,8 +138,6 @@ static void write_whole(Buffer *out, const Picture *picture, const Numeral *nume
         left -= place != ',';
         buffer_putc(out, shown);
     }
-    bool is_blank = out->length > start && out->data[out->length - 1] == ' ';
-    if (is_blank && (picture->has_point || numeral->count == 0)) out->data[out->length - 1] = '0';
 }
 
 static void write_sign(Buffer *out, SignStyle style, bool negative, const char *bracket, const char *no_bracket) {
@@ -154,16 +153,17 @@ static bool to_char_row(const Call *call, uint32_t row, Buffer *out) {
     bool overflows = numeral.point > picture->whole_digits || numeral.count - numeral.point > picture->scale;
     write_sign(out, picture->leading_sign, numeral.negative, "<", "");
     bool has_sign = out->length;
-    if (picture->leading_dollar) buffer_putc(out, '$');
+    if (picture->has_dollar) buffer_putc(out, '$');
     write_whole(out, picture, &numeral, overflows);
     for (size_t i = 1; has_sign && i < out->length && out->data[i] == ' '; i++) {
         out->data[i] = out->data[i - 1];
         out->data[i - 1] = ' ';
     }
+    if (picture->has_point && out->length && out->data[out->length - 1] == ' ') out->data[out->length - 1] = '0';
     numeral_write_fraction(out, &numeral, picture->scale);
     if (overflows) memset(out->data + out->length - picture->scale, '#', (size_t)picture->scale);
     if (picture->has_point && !picture->scale) buffer_putc(out, ' ');
-    if (picture->trailing_dollar) buffer_putc(out, '$');
+
     write_sign(out, picture->trailing_sign, numeral.negative, ">", "  ");
     return true;
 }

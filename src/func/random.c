@@ -6,7 +6,6 @@
 #include "eval/eval.h"
 #include "func/coercion.h"
 #include "func/row_kernel.h"
-#include "types/utf8.h"
 
 /* Where a thread last left a stream, which is usually where its next batch starts. */
 typedef struct Stream {

@@ -182,7 +182,8 @@ static void translate_class(Translator *translator, Buffer *out) {
         if (is_first) buffer_puts(out, negated ? "(?:(?!" : "(?:");
         buffer_puts(out, has_more ? "(?=" : "(?:");
         if (members.length) buffer_printf(out, "[%s]", buffer_text(&members));
-        if (others.length) buffer_puts(out, buffer_text(&others) + !members.length);
+        if (others.length || !members.length)
+            buffer_puts(out, others.length ? buffer_text(&others) + !members.length : "(?s:.)");
         buffer_putc(out, ')');
     }
     if (cursor_take(&translator->text, ']')) buffer_puts(out, negated ? ")(?s:.))" : ")");

@@ -226,7 +226,7 @@ static const Expr *resolve_operator(Query *query, char op, const Expr *left, con
     bool adds = op == '+';
     const Expr *result = is_interval(left) || is_interval(right) ? add_intervals(query, adds, left, right) : NULL;
     if (!result) result = add_interval(query, adds, left, right);
-    if (!result) result = add_day_count(query, adds, left, right);
+    if (!result && (adds || !is_untyped(right))) result = add_day_count(query, adds, left, right);
     if (!result && adds) result = add_interval(query, true, right, left);
     if (!result) result = adds ? add_day_count(query, true, right, left) : subtract_moments(query, left, right);
     return result;

@@ -15,7 +15,15 @@ static bool format_row(const Call *call, uint32_t row, Buffer *out) {
     int64_t micros = arg_long(call, 0, row);
     if (arg_type(call, 0) == TYPE_LONG && __builtin_mul_overflow(micros, MICROS_PER_SECOND, &micros))
         error_raise("DATETIME_OVERFLOW", "%ld seconds are outside the range of TIMESTAMP.", arg_long(call, 0, row));
-    const TimeZone *zone = arg_type(call, 0) == TYPE_TIMESTAMP_NTZ ? NULL : call->query->settings->time_zone;
+    const TimeZone *zone = call->query->settings->time_zone;
+    if (arg_type(call, 0) == TYPE_TIMESTAMP_NTZ) {
+        /* It takes the session's offset, as in Spark, unless that would move it out of a gap. */
+        int64_t utc = time_zone_to_utc(zone, micros);
+        if (time_zone_to_local(zone, utc) == micros)
+            micros = utc;
+        else
+            zone = NULL;
+    }
     time_pattern_write(out, arg_compiled(call, 1, row, compile_for_writing), micros, zone);
     return true;
 }

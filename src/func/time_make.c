@@ -8,12 +8,11 @@ static const void *find_zone(Arena *arena, const Call *call, Text name) {
     return time_zone_find(name.bytes, name.length);
 }
 
-/* NULL only for a try_ function. */
 static const TimeZone *arg_zone(const Call *call, uint32_t arg, uint32_t row) {
     Text name = arg_text(call, arg, row);
     const TimeZone *zone =
         arg < COMPILED_MAX_ARGS ? arg_compiled(call, arg, row, find_zone) : find_zone(NULL, call, name);
-    if (zone || call->expr->mode == MODE_TRY) return zone;
+    if (zone) return zone;
     error_raise("INVALID_TIMEZONE",
                 "'%s' is not a time zone. Give a region such as Europe/Paris, or an offset such as +01:00.",
                 text_excerpt(call->arena, name));
@@ -55,7 +54,7 @@ static bool make_timestamp_row(const Call *call, uint32_t row, void *out) {
         return call_reject(call, "DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION", "%d:%02d:%09.6f is not a time of day.",
                            hour, minute, (double)micros / 1e6);
     const TimeZone *zone = call->arg_count > 6 ? arg_zone(call, 6, row) : call_zone(call, call->expr->type);
-    if (call->arg_count > 6 && !zone) return false;
+
     return check_time_range(
         call, timestamp_make(zone, days, hour * MICROS_PER_HOUR + minute * MICROS_PER_MINUTE + micros, out));
 }
@@ -144,6 +143,13 @@ static bool convert_timezone_row(const Call *call, uint32_t row, void *out) {
 }
 ROW_KERNEL(convert_timezone)
 
+/* A lone DATE stands for its midnight. */
+static const Expr *resolve_make_timestamp(Query *query, const Function *function, ExprList args) {
+    if (args.count != 1) return func_apply_signature(query, function, args);
+    const Expr *date = func_argument_as(query, function, args, 0, type_of(TYPE_DATE));
+    return func_cast(query, date, type_of(TYPE_TIMESTAMP), func_mode(query));
+}
+
 #define CIVIL_FIELDS "(year INT, month INT, day INT, hour INT, minute INT, second DECIMAL(16,6)"
 #define INTERVAL_FIELDS                                                                                                \
     "(years INT = 0, months INT = 0, weeks INT = 0, days INT = 0, hours INT = 0, mins INT = 0, secs DECIMAL(18,6) = "  \
@@ -186,6 +192,7 @@ static const Function functions[] = {
      .aliases = "make_timestamp_ltz",
      .signature = CIVIL_FIELDS ", zone STRING?) -> TIMESTAMP",
      .flags = FUNC_PARTIAL,
+     .resolve = resolve_make_timestamp,
      .kernel = make_timestamp_kernel,
      .doc = "The timestamp with these fields in the zone, by default the session's.",
      .examples = {{"make_timestamp(2024, 2, 29, 8, 5, 1.5)", "2024-02-29 08:05:01.5"}}},

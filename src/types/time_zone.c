@@ -193,7 +193,10 @@ int32_t time_zone_offset(const TimeZone *zone, int64_t utc_micros) {
 }
 
 const char *time_zone_abbreviation(const TimeZone *zone, int64_t utc_micros) {
-    const char *letters = zone ? period_at_micros(zone, utc_micros)->abbreviation : "UTC";
+    if (!zone) return "UTC";
+    const ZonePeriod *period = period_at_micros(zone, utc_micros);
+    /* Java has no name for local mean time. */
+    const char *letters = period[!strcmp(period->abbreviation, "LMT") && period->end_seconds != INT64_MAX].abbreviation;
     return byte_is_letter(*letters) ? letters : NULL;
 }
 
