@@ -36,7 +36,7 @@ static ALWAYS_INLINE uint64_t mix(const Algorithm algorithm, const void *bytes, 
 
 /* As Java's BigInteger has it: the fewest bytes that keep the sign, the highest first. */
 static uint64_t mix_wide_decimal(Algorithm algorithm, int128_t value, uint64_t seed) {
-    uint8_t bytes[sizeof value];
+    uint8_t bytes[4 * sizeof value] = {0}; /* With less room, GCC sees a read out of bounds in XXH64. */
     size_t first = sizeof bytes;
     for (bool is_whole = false; !is_whole; value >>= 8) {
         bytes[--first] = (uint8_t)value;

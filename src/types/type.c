@@ -113,6 +113,19 @@ static void put_units(Buffer *out, const Type *type, bool as_sql) {
     put_word(out, units[type->last_unit], as_sql);
 }
 
+/* In SQL, a name that is not a plain word stands in backquotes. */
+static void put_field_name(Buffer *out, const char *name, bool as_sql) {
+    bool is_plain = *name && !isdigit((unsigned char)*name);
+    for (const char *at = name; *at; at++) is_plain &= isalnum((unsigned char)*at) || *at == '_';
+    if (is_plain || !as_sql) {
+        buffer_printf(out, as_sql ? "%s: " : "%s:", name);
+        return;
+    }
+    buffer_putc(out, '`');
+    for (const char *at = name; *at; at++) buffer_append(out, *at == '`' ? "``" : at, *at == '`' ? 2 : 1);
+    buffer_puts(out, "`: ");
+}
+
 static void put_type(Buffer *out, const Type *type, bool as_sql) {
     error_check_stack();
     put_word(out, TYPES[type->id].name, as_sql);
@@ -122,7 +135,7 @@ static void put_type(Buffer *out, const Type *type, bool as_sql) {
     buffer_putc(out, '<');
     list_each (field, type->fields) {
         if (field != type->fields.items) buffer_puts(out, as_sql ? ", " : ",");
-        if (type->id == TYPE_STRUCT) buffer_printf(out, as_sql ? "%s: " : "%s:", field->name);
+        if (type->id == TYPE_STRUCT) put_field_name(out, field->name, as_sql);
         put_type(out, field->type, as_sql);
         if (type->id == TYPE_STRUCT && as_sql && !field->nullable) buffer_puts(out, " NOT NULL");
     }
