@@ -180,7 +180,10 @@ static Outcome from_exact(Cast *cast, uint32_t row) {
         if (!decimal_divide(product, -(int32_t)scale, 1, DECIMAL_MAX_PRECISION, &value)) return CAST_OVERFLOW;
         return put_int(cast, row, value);
     }
-    default: return put_wrapping(cast, row, scale ? value / decimal_powers[scale] : value);
+    default:
+        if (scale <= DECIMAL_LONG_PRECISION && value == (int64_t)value)
+            return put_wrapping(cast, row, (int64_t)value / (int64_t)decimal_powers[scale]);
+        return put_wrapping(cast, row, value / decimal_powers[scale]);
     }
 }
 
@@ -279,7 +282,7 @@ SIMD_KERNEL(void, to_doubles, (double *restrict out, const Vector in, double div
 static Vector *whole_to_double(const Cast *cast, uint32_t scale) {
     if (scale && (scale > DECIMAL_LONG_PRECISION || vector_magnitude_bits(cast->in) > DOUBLE_MANTISSA_BITS))
         return NULL;
-    Vector *out = vector_new(cast->arena, cast->to, cast->in->count);
+    Vector *out = vector_new(cast->arena, type_of(TYPE_DOUBLE), cast->in->count);
     to_doubles(out->values, *cast->in, (double)decimal_powers[scale]);
     return out;
 }
@@ -301,6 +304,45 @@ static Vector *whole_to_decimal(const Cast *cast, uint32_t scale) {
     return vector_wrap_narrow(cast->arena, cast->to, in->count, values);
 }
 
+static ALWAYS_INLINE void to_floats_loop(float *restrict out, const double *values, uint32_t count) {
+    for (size_t i = 0; i < count; i++) out[i] = (float)values[i];
+}
+SIMD_KERNEL(void, to_floats, (float *restrict out, const double *values, uint32_t count), (out, values, count))
+
+static Vector *whole_from_doubles(const Cast *cast, const Vector *in) {
+    if (cast->to->id == TYPE_FLOAT) {
+        Vector *out = vector_new(cast->arena, cast->to, in->count);
+        to_floats(out->values, in->values, in->count);
+        return out;
+    }
+    if (!type_is_integral(cast->to)) return NULL;
+    uint32_t width = type_width(cast->to);
+    const int64_t *wholes = doubles_to_longs(cast->arena, in, MIN((double)largest_int(width), 0x1p62), 0);
+    if (!wholes) return NULL;
+    const Vector *longs = vector_wrap(cast->arena, type_of(TYPE_LONG), in->count, wholes, NULL);
+    return vector_wrap(cast->arena, cast->to, in->count, ints_resized(cast->arena, longs, width), NULL);
+}
+
+static Vector *whole_to_integer(const Cast *cast) {
+    const Vector *in = cast->in;
+    uint32_t width = type_width(cast->to);
+    if (width < in->width && cast->mode != MODE_LEGACY && vector_magnitude_bits(in) >= 8 * width) return NULL;
+    return vector_wrap(cast->arena, cast->to, in->count, ints_resized(cast->arena, in, width), NULL);
+}
+
+static Vector *integers_to_text(const Cast *cast) {
+    enum { LONGEST_INTEGER = 20 };
+    const Vector *in = cast->in;
+    Vector *out = vector_new(cast->arena, cast->to, in->count);
+    char *text = arena_alloc(cast->arena, (size_t)in->count * LONGEST_INTEGER), *next = text;
+    String *strings = out->values;
+    /* The views come in a second pass, because reading bytes just after writing them stalls. */
+    for (uint32_t i = 0; i < in->count; i++)
+        next += strings[i].length = (uint32_t)integer_write(next, load_int(in->values, i, in->width));
+    for (uint32_t i = 0; i < in->count; text += strings[i++].length) strings[i] = string_view(text, strings[i].length);
+    return out;
+}
+
 /* Without the input's NULLs. Returns NULL if the rows have to be cast one by one. */
 static Vector *cast_whole(const Cast *cast) {
     const Vector *in = cast->in;
@@ -308,16 +350,20 @@ static Vector *cast_whole(const Cast *cast) {
     bool both_text = type_storage(from) == STORAGE_STRING && type_storage(to) == STORAGE_STRING;
     if (both_text || (from->id != TYPE_DECIMAL && type_equal(from, to)))
         return vector_wrap(cast->arena, to, in->count, in->values, NULL);
-    if (from->id == TYPE_FLOAT && to->id == TYPE_DOUBLE) return whole_to_double(cast, 0);
+    if (from->id == TYPE_DOUBLE) return whole_from_doubles(cast, in);
+    if (from->id == TYPE_FLOAT) return to->id == TYPE_DOUBLE ? whole_to_double(cast, 0) : NULL;
     bool from_decimal = from->id == TYPE_DECIMAL;
     if (from->id > TYPE_LONG && !(from_decimal && in->width == sizeof(int64_t))) return NULL;
     uint32_t scale = from_decimal ? from->scale : 0;
-    if (to->id == TYPE_DOUBLE) return whole_to_double(cast, scale);
-    if (to->id == TYPE_DECIMAL && from->id != TYPE_BOOLEAN) return whole_to_decimal(cast, scale);
-    if (!type_is_integral(to) || scale) return NULL;
-    uint32_t width = type_width(to);
-    if (width < in->width && cast->mode != MODE_LEGACY && vector_magnitude_bits(in) >= 8 * width) return NULL;
-    return vector_wrap(cast->arena, to, in->count, ints_resized(cast->arena, in, width), NULL);
+    switch (to->id) {
+    case TYPE_DOUBLE: return whole_to_double(cast, scale);
+    case TYPE_FLOAT:
+        if (scale || vector_magnitude_bits(in) > DOUBLE_MANTISSA_BITS) return NULL;
+        return whole_from_doubles(cast, whole_to_double(cast, 0));
+    case TYPE_DECIMAL: return from->id == TYPE_BOOLEAN ? NULL : whole_to_decimal(cast, scale);
+    case TYPE_STRING: return type_is_integral(from) ? integers_to_text(cast) : NULL;
+    default: return type_is_integral(to) && !scale ? whole_to_integer(cast) : NULL;
+    }
 }
 
 static Vector *cast_struct(const Cast *cast) {

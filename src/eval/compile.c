@@ -1,6 +1,7 @@
 /* Turns expressions into nodes: shares equal ones, and picks the forms that run fastest. */
 #include "eval/node.h"
 #include "types/decimal.h"
+#include "vector/builder.h"
 
 /* Up to this many items, comparing with each is faster than a set. */
 enum { SHORT_IN_LIST = 3 };
@@ -111,6 +112,9 @@ static void describe_step(Node *node) {
         break;
     case EXPR_CALL:
         node->can_raise = call_can_raise(expr);
+        list_each (arg, node->args)
+            node->grows |= (*arg)->sole_column && type_storage((*arg)->expr->type) == STORAGE_INT;
+        node->grows &= node->can_raise && type_storage(expr->type) >= STORAGE_STRING;
         node->varies = expr->function->flags & FUNC_NONDETERMINISTIC;
         break;
     case EXPR_COMPARE: node->cheap = type_storage(node->args.items[0]->expr->type) < STORAGE_STRING; break;
@@ -120,6 +124,21 @@ static void describe_step(Node *node) {
     case EXPR_LAMBDA: break;
     default: node->cheap = true;
     }
+}
+
+/* NULL unless every value of the CASE is a literal string. */
+static const Vector *case_labels(Arena *arena, const Expr *expr) {
+    if (expr->type->id != TYPE_STRING) return NULL;
+    uint32_t count = expr->args.count / 2 + 1;
+    VectorBuilder *builder = builder_create(arena, expr->type, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const Expr *value = expr->args.items[MIN(2 * i + 1, expr->args.count - 1)];
+        if (value->kind != EXPR_LITERAL) return NULL;
+        builder_append(builder, value->value, 0, 1);
+    }
+    Vector *labels = arena_copy(arena, builder_finish(builder), sizeof *labels);
+    labels->dictionary_id = vector_next_dictionary_id();
+    return labels;
 }
 
 /* The node that is equal to this one, which is this one if there was none. */
@@ -133,6 +152,7 @@ static Node *intern(Compiler *compiler, Node *node) {
     list_each (item, node->args) {
         const Node *arg = *item;
         node->can_raise |= arg->can_raise;
+        node->grows |= arg->grows;
         node->cheap &= arg->cheap;
         node->varies |= arg->varies || (node->sole_column && arg->sole_column && arg->sole_column != node->sole_column);
         if (arg->sole_column) node->sole_column = arg->sole_column;
@@ -140,6 +160,7 @@ static Node *intern(Compiler *compiler, Node *node) {
     const Expr *expr = node->expr;
     if (expr->kind == EXPR_CALL && expr->function->prepare)
         node->state = expr->function->prepare(compiler->arena, compiler->query, expr);
+    if (expr->kind == EXPR_CASE) node->labels = case_labels(compiler->arena, expr);
     if (expr->kind == EXPR_IN)
         node->set = value_set_create(compiler->arena, (ExprList){expr->args.items + 1, expr->args.count - 1});
     return node;

@@ -4,6 +4,8 @@
 
 /* A dictionary's entries are evaluated once this many rows per entry have come, which bounds the wasted work. */
 enum { ROWS_PER_ENTRY = 2 };
+/* Each thread keeps its own results, and looking them up is slow once they outgrow the cache. */
+enum { MAX_CACHED_ENTRIES = 1 << 17 };
 
 /* Where a kernel was called from. */
 struct Evaluation {
@@ -87,6 +89,7 @@ static void fill_dictionary_cache(Node *node, const Frame *frame, const Vector *
 static const Vector *look_up_in_dictionary(Node *node, const Frame *frame, const Vector *column) {
     DictionaryCache *cache = &node->dictionary;
     const Vector *entries = column->entries;
+    if (node->grows || entries->count > MAX_CACHED_ENTRIES) return NULL;
     if (cache->id != entries->dictionary_id) *cache = (DictionaryCache){entries->dictionary_id, .arena = cache->arena};
     cache->rows_seen += frame->count;
     if (!cache->values && !cache->raised && cache->rows_seen >= (uint64_t)ROWS_PER_ENTRY * entries->count)
@@ -253,18 +256,27 @@ static Frame start_run(Evaluator *evaluator, Arena *scratch, const Batch *batch)
     return (Frame){evaluator, scratch, batch, .count = batch->row_count};
 }
 
+/* A column that some expression has had gathered is not gathered again by the next operator. A dictionary that lasts
+ * is worth more than that. */
+static const Vector *pass_through(Node *node, const Frame *frame) {
+    const Vector *column = frame->batch->columns[node->position];
+    const Result *known = nearest_result(node, frame);
+    bool gathered = known && known->flat && column->form == VECTOR_DICTIONARY && !column->entries->dictionary_id;
+    return gathered ? known->flat : column;
+}
+
 Batch *evaluator_run(Evaluator *evaluator, Arena *scratch, const Batch *batch) {
     Frame frame = start_run(evaluator, scratch, batch);
+    Node *const *outputs = evaluator->outputs.items;
     Batch *result = batch_new(scratch, evaluator->outputs.count, batch->row_count);
     result->partition = batch->partition;
     result->position = batch->position;
-    for (uint32_t i = 0; i < evaluator->outputs.count; i++) {
-        Node *node = evaluator->outputs.items[i];
-        if (node->expr->kind == EXPR_COLUMN)
-            result->columns[i] = batch->columns[node->position];
-        else
-            result->columns[i] = frame.count ? node_eval(node, &frame) : vector_nulls(scratch, node->expr->type, 0);
-    }
+    for (uint32_t i = 0; i < result->column_count; i++)
+        if (outputs[i]->expr->kind != EXPR_COLUMN)
+            result->columns[i] =
+                frame.count ? node_eval(outputs[i], &frame) : vector_nulls(scratch, outputs[i]->expr->type, 0);
+    for (uint32_t i = 0; i < result->column_count; i++)
+        if (outputs[i]->expr->kind == EXPR_COLUMN) result->columns[i] = pass_through(outputs[i], &frame);
     return result;
 }
 

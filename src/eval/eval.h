@@ -8,7 +8,7 @@ typedef struct Evaluator Evaluator;
 /* For batches that have the input columns. A subexpression that the expressions share is computed once per batch. */
 Evaluator *evaluator_create(Arena *arena, const Query *query, ExprList exprs, ColumnList input);
 /* One column per expression, in any form, with the batch's partition and position. The results last until scratch is
- * rewound or the evaluator runs again. A plain column is passed through as it is. */
+ * rewound or the evaluator runs again. A plain column is passed through without work. */
 Batch *evaluator_run(Evaluator *evaluator, Arena *scratch, const Batch *batch);
 /* For an evaluator of one condition: writes the rows for which it is true, ascending, and returns how many.
  * rows needs room for batch->row_count. */

@@ -74,6 +74,28 @@ const int64_t *longs_rescaled(Arena *arena, const int64_t *values, uint32_t coun
     return out;
 }
 
+static ALWAYS_INLINE bool truncate_all_loop(int64_t *restrict out, const double *values, uint32_t count, double bound,
+                                            int direction) {
+    uint64_t largest = 0; /* The bits of magnitudes are ordered as the magnitudes are, with NaN last. */
+    for (size_t i = 0; i < count; i++) largest = MAX(largest, ((const uint64_t *)values)[i] & INT64_MAX);
+    if (largest >= load_u64(&bound)) return false;
+    if (direction < 0)
+        for (size_t i = 0; i < count; i++) out[i] = (int64_t)values[i] - (values[i] < (double)(int64_t)values[i]);
+    else if (direction > 0)
+        for (size_t i = 0; i < count; i++) out[i] = (int64_t)values[i] + (values[i] > (double)(int64_t)values[i]);
+    else
+        for (size_t i = 0; i < count; i++) out[i] = (int64_t)values[i];
+    return true;
+}
+SIMD_KERNEL(bool, truncate_all,
+            (int64_t *restrict out, const double *values, uint32_t count, double bound, int direction),
+            (out, values, count, bound, direction))
+
+const int64_t *doubles_to_longs(Arena *arena, const Vector *vector, double bound, int direction) {
+    int64_t *out = arena_array(arena, int64_t, vector->count);
+    return truncate_all(out, vector->values, vector->count, bound, direction) ? out : NULL;
+}
+
 void raise_decimal_overflow(const char *value, const Type *type) {
     error_raise("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION",
                 "%s cannot be represented as Decimal(%u, %u). If necessary set \"spark.sql.ansi.enabled\" to \"false\" "

@@ -58,6 +58,10 @@ const void *ints_resized(Arena *arena, const Vector *vector, uint32_t width);
 /* values * 10^shift, rounded half up. The values lie within 2^62, also after the shift, which is at most 18 digits. */
 const int64_t *longs_rescaled(Arena *arena, const int64_t *values, uint32_t count, int32_t shift);
 
+/* A flat DOUBLE vector as integers: toward zero, or down or up for a direction of -1 or 1. NULL unless every value
+ * lies strictly within the bound, which is at most 2^62. */
+const int64_t *doubles_to_longs(Arena *arena, const Vector *vector, double bound, int direction);
+
 /* The bits of 10^exponent, which is what multiplying by it can add to a magnitude. */
 static inline uint32_t power_of_ten_bits(uint32_t exponent) {
     return (exponent * 3402 + 1023) >> 10; /* 3402 / 1024 is just above log2(10). */

@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 #include "eval/node.h"
 #include "vector/builder.h"
+#include "vector/gather.h"
 
 /* A set with fewer than one row in this many is picked out even for a cheap argument. */
 enum { SPARSE_RATIO = 6 };
@@ -273,7 +274,27 @@ static RowSet add_present(BranchList *branches, RowSet open, Node *node) {
     return nulls ? subset(&open, inner, nulls, true) : (RowSet){open.frame};
 }
 
+/* The result stays dictionary-coded, so that grouping and comparing it are cheap too. */
+static const Vector *choose_label(Node *node, const Frame *frame) {
+    uint32_t *codes = arena_array(frame->arena, uint32_t, frame->count),
+             *code = arena_array(frame->arena, uint32_t, frame->count);
+    uint32_t last = node->labels->count - 1;
+    values_fill(codes, &last, sizeof last, frame->count);
+    RowSet open = {frame, frame->count};
+    for (uint32_t i = 0; i < last && open.count; i++) {
+        Node *condition = node->args.items[(size_t)2 * i];
+        const Frame *inner = frame_for(&open, condition);
+        const uint8_t *holds = logic_test(condition, inner, true);
+        Branch branch = {subset(&open, inner, holds, true), NULL, inner == frame};
+        values_fill(code, &i, sizeof i, inner->count);
+        place(codes, code, sizeof i, &branch);
+        open = subset(&open, inner, holds, false);
+    }
+    return vector_select(frame->arena, node->labels, codes, frame->count);
+}
+
 const Vector *choice_eval(Node *node, const Frame *frame) {
+    if (node->labels) return choose_label(node, frame);
     BranchList branches = {0};
     RowSet open = {frame, frame->count};
     Node **arg = node->args.items, **last = arg + node->args.count - 1;

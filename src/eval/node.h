@@ -47,12 +47,15 @@ typedef struct Node {
     bool can_raise;
     bool cheap;  /* Cannot raise, and costs less for all rows than it costs to pick some out. */
     bool varies; /* Is nondeterministic, or depends on more than sole_column. */
+    bool grows;  /* A number sets the size of a value in it, as in repeat, so an entry that no row uses could cost much.
+                  */
     struct Node *sole_column;
 
     const Range *range;         /* COMPARE: stands for one or more comparisons of args[0] with literals. */
     const struct ValueSet *set; /* IN */
     void *state;                /* CALL */
     const Vector *repeated[2];  /* LITERAL: as a flat vector, wide and narrow. */
+    const Vector *labels;       /* CASE: its values as a dictionary, if they are all literal strings. */
     DictionaryCache dictionary;
 
     uint64_t run;    /* The one that the results belong to. */

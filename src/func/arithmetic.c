@@ -99,45 +99,63 @@ static void check_overflow(const Call *call, const Operands x, Vector *result) {
 
 static ALWAYS_INLINE int64_t finish_division(const Operator op, int64_t a, int64_t b, int64_t quotient) {
     int64_t remainder = a - quotient * b;
-    return op == OP_QUOTIENT ? quotient : op == OP_MODULUS && b > 0 ? remainder + (b & remainder >> 63) : remainder;
+    return op == OP_QUOTIENT ? quotient : op == OP_MODULUS ? remainder + (MAX(b, 0) & remainder >> 63) : remainder;
 }
 
-static ALWAYS_INLINE void divide_by_constant(void *restrict out, const Operands x, const uint32_t width,
-                                             int64_t divisor) {
+static void divide_by_constant(void *restrict out, const Operands x, int64_t divisor) {
     const struct libdivide_s64_branchfree_t inverse = libdivide_s64_branchfree_gen(divisor);
     for (uint32_t i = 0; i < x.count; i++) {
-        int64_t a = load_int(x.left, i, width);
-        store_int(out, i, width, finish_division(x.op, a, divisor, libdivide_s64_branchfree_do(a, &inverse)));
+        int64_t a = load_int(x.left, i, x.width);
+        store_int(out, i, x.width, finish_division(x.op, a, divisor, libdivide_s64_branchfree_do(a, &inverse)));
     }
 }
 
-static ALWAYS_INLINE void divide_ints_as(const Call *call, const Operands x, const uint32_t width, Vector *result) {
-    int64_t first = load_int(x.right, 0, width);
+static void divide_large(const Call *call, const Operands x, Vector *result) {
+    int64_t first = load_int(x.right, 0, x.width);
     if (call->expr->args.items[1]->kind == EXPR_LITERAL && first > 1) {
-        divide_by_constant(result->values, x, width, first);
+        divide_by_constant(result->values, x, first);
         return;
     }
     for (uint32_t i = 0; i < x.count; i++) {
-        int64_t a = load_int(x.left, i, width), b = load_int(x.right, i, width), value = 0;
+        int64_t a = load_int(x.left, i, x.width), b = load_int(x.right, i, x.width), value = 0;
         if (UNLIKELY(b == 0)) {
             arithmetic_divided_by_zero(call, result, i);
         } else if (UNLIKELY(b == -1)) { /* The processor traps on the smallest value. */
-            if (x.op == OP_QUOTIENT) value = (int64_t) - (uint64_t)a;
+            if (x.op == OP_QUOTIENT) value = (int64_t)(0 - (uint64_t)a);
             if (x.op == OP_QUOTIENT && a == INT64_MIN) report_overflow(call, result, i);
         } else {
             value = finish_division(x.op, a, b, a / b);
         }
-        store_int(result->values, i, width, value);
+        store_int(result->values, i, x.width, value);
     }
 }
 
+/* Below 2^52 a floating-point quotient truncates to the exact one, and unlike an integer one it vectorizes. */
+static ALWAYS_INLINE bool divide_small_as(void *restrict out, const Operands x, const uint32_t width,
+                                          const Operator op) {
+    uint64_t zeros = 0;
+    for (size_t i = 0; i < x.count; i++) zeros += load_int(x.right, i, width) == 0;
+    if (zeros) return false;
+    for (size_t i = 0; i < x.count; i++) {
+        int64_t a = load_int(x.left, i, width), b = load_int(x.right, i, width);
+        double exact = width == 4 ? (double)(int32_t)a / (int32_t)b : (double)a / (double)b;
+        store_int(out, i, width, finish_division(op, a, b, width == 4 ? (int32_t)exact : (int64_t)exact));
+    }
+    return true;
+}
+
+/* Returns false if a divisor is zero. */
+static ALWAYS_INLINE bool divide_small_loop(void *restrict out, const Operands x) {
+    if (x.op == OP_QUOTIENT) return divide_small_as(out, x, 8, OP_QUOTIENT);
+    if (x.op == OP_MODULUS)
+        return x.width == 8 ? divide_small_as(out, x, 8, OP_MODULUS) : divide_small_as(out, x, 4, OP_MODULUS);
+    return x.width == 8 ? divide_small_as(out, x, 8, OP_REMAINDER) : divide_small_as(out, x, 4, OP_REMAINDER);
+}
+SIMD_KERNEL(bool, divide_small, (void *restrict out, const Operands x), (out, x))
+
 static void divide_ints(const Call *call, const Operands x, Vector *result) {
-    if (x.width == 8)
-        divide_ints_as(call, x, 8, result);
-    else if (x.width == 4)
-        divide_ints_as(call, x, 4, result);
-    else
-        divide_ints_as(call, x, x.width, result);
+    bool small = x.width >= 4 && vector_magnitude_bits(call->args[0]) <= (x.width == 8 ? 52 : 30);
+    if (!small || !divide_small(result->values, x)) divide_large(call, x, result);
 }
 
 /* A FLOAT computed as a DOUBLE and rounded again is the same as one computed as a FLOAT. */
@@ -289,19 +307,30 @@ static const Expr *resolve_try(Query *query, const Function *function, ExprList 
     return call;
 }
 
-static ALWAYS_INLINE void flip_signs(const Call *call, Vector *result, const uint32_t width, bool all) {
-    const void *values = call->args[0]->values;
-    bool smallest = false;
-    for (uint32_t i = 0; i < result->count; i++) {
-        int64_t value = load_int(values, i, width);
-        store_int(result->values, i, width, all || value < 0 ? (int64_t) - (uint64_t)value : value);
-        smallest |= value == -largest_int(width) - 1;
+static ALWAYS_INLINE void flip_signs_as(void *restrict out, const Vector in, const uint32_t width, bool all) {
+    for (size_t i = 0; i < in.count; i++) {
+        int64_t value = load_int(in.values, i, width);
+        store_int(out, i, width, all | (value < 0) ? (int64_t)(0 - (uint64_t)value) : value);
     }
-    for (uint32_t i = 0; smallest && call->expr->mode == MODE_ANSI && i < result->count; i++)
-        if (load_int(values, i, width) == -largest_int(width) - 1 && !call_skips(call, i))
+}
+
+static ALWAYS_INLINE void flip_signs_loop(void *restrict out, const Vector in, bool all) {
+    if (in.width == 8)
+        flip_signs_as(out, in, 8, all);
+    else if (in.width == 4)
+        flip_signs_as(out, in, 4, all);
+    else
+        flip_signs_as(out, in, in.width, all);
+}
+SIMD_KERNEL(void, flip_signs, (void *restrict out, const Vector in, bool all), (out, in, all))
+
+static void check_no_smallest(const Call *call, const Vector *operand) {
+    if (vector_magnitude_bits(operand) < 8 * operand->width - 1) return;
+    for (uint32_t i = 0; i < operand->count; i++)
+        if (vector_int_at(operand, i) < -largest_int(operand->width) && !call_skips(call, i))
             error_raise("ARITHMETIC_OVERFLOW", "%s(%lld) causes an overflow of \"%s\". " BYPASS,
-                        call->expr->function->name, (long long)load_int(values, i, width),
-                        type_sql(call->arena, result->type));
+                        call->expr->function->name, (long long)vector_int_at(operand, i),
+                        type_sql(call->arena, operand->type));
 }
 
 static const Vector *sign_kernel(const Call *call) {
@@ -311,18 +340,19 @@ static const Vector *sign_kernel(const Call *call) {
         operand = vector_flat(call->arena, operand);
     Vector *result = vector_wrap(call->arena, call->expr->type, call->count, NULL, NULL);
     result->width = operand->width;
-    result->values = arena_alloc(call->arena, (size_t)call->count * result->width);
+    result->values = arena_alloc(call->arena, ROUND_UP((size_t)call->count * result->width, 8));
     if (type_is_floating(operand->type)) {
-        for (uint32_t i = 0; i < call->count; i++)
-            vector_set_double(result, i, all ? -vector_double_at(operand, i) : fabs(vector_double_at(operand, i)));
+        uint64_t signs = operand->width == 8 ? 1ULL << 63 : 1ULL << 63 | 1ULL << 31, kept = all ? UINT64_MAX : ~signs,
+                 flipped = all ? signs : 0;
+        for (size_t i = 0, words = DIVIDE_UP((size_t)call->count * operand->width, 8); i < words; i++)
+            ((uint64_t *)result->values)[i] = (load_u64((const char *)operand->values + 8 * i) & kept) ^ flipped;
     } else if (result->width == sizeof(int128_t)) {
         const int128_t *values = operand->values;
         for (uint32_t i = 0; i < call->count; i++)
             vector_set_decimal(result, i, all || values[i] < 0 ? (int128_t) - (uint128_t)values[i] : values[i]);
-    } else if (result->width == 8) {
-        flip_signs(call, result, 8, all);
     } else {
-        flip_signs(call, result, result->width, all);
+        if (call->expr->mode == MODE_ANSI) check_no_smallest(call, operand);
+        flip_signs(result->values, *operand, all);
     }
     return result;
 }

@@ -122,14 +122,35 @@ static bool compute_exactly(const Operation *operation, int128_t a, int128_t b, 
     return decimal_divide(exact, -(int32_t)operation->drop, 1, operation->precision, result);
 }
 
-/* False if 128 bits are not enough, or if the operation needs more than that to round. */
+static ALWAYS_INLINE int128_t rounded_quotient(int128_t dividend, int128_t divisor) {
+    uint128_t by = decimal_magnitude(divisor), quotient = (decimal_magnitude(dividend) + by / 2) / by;
+    return (int128_t)((dividend < 0) != (divisor < 0) ? -quotient : quotient);
+}
+
+static ALWAYS_INLINE bool multiply_quickly(int128_t a, int128_t b, int128_t *product) {
+    if (a != (int64_t)a || b != (int64_t)b) return !__builtin_mul_overflow(a, b, product);
+    *product = (int128_t)(int64_t)a * (int64_t)b;
+    return true;
+}
+
+static ALWAYS_INLINE bool shift_quickly(int128_t *value, uint32_t shift) {
+    return !shift || (shift <= DECIMAL_MAX_PRECISION && multiply_quickly(*value, decimal_powers[shift], value));
+}
+
+/* False if 128 bits are not enough. */
 static ALWAYS_INLINE bool compute_quickly(const Operation *operation, int128_t a, int128_t b, int128_t *result) {
-    if (operation->drop) return false;
-    if (operation->op == OP_MULTIPLY) return !__builtin_mul_overflow(a, b, result);
-    if (operation->op != OP_ADD && operation->op != OP_SUBTRACT) return false;
-    if (operation->left_shift && __builtin_mul_overflow(a, decimal_powers[operation->left_shift], &a)) return false;
-    if (operation->right_shift && __builtin_mul_overflow(b, decimal_powers[operation->right_shift], &b)) return false;
-    return !(operation->op == OP_ADD ? __builtin_add_overflow(a, b, result) : __builtin_sub_overflow(a, b, result));
+    if (!shift_quickly(&a, operation->left_shift) || !shift_quickly(&b, operation->right_shift)) return false;
+    bool fits = false;
+    switch (operation->op) {
+    case OP_ADD: fits = !__builtin_add_overflow(a, b, result); break;
+    case OP_SUBTRACT: fits = !__builtin_sub_overflow(a, b, result); break;
+    case OP_MULTIPLY: fits = multiply_quickly(a, b, result); break;
+    case OP_DIVIDE: *result = rounded_quotient(a, b); return true;
+    default: return false;
+    }
+    if (!fits || operation->drop > DECIMAL_MAX_PRECISION) return false;
+    if (operation->drop) *result = rounded_quotient(*result, decimal_powers[operation->drop]);
+    return true;
 }
 
 static void report_overflow(const Call *call, Vector *result, uint32_t row) {

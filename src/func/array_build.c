@@ -20,9 +20,14 @@ bool pick_all_arguments(Picker *picker, uint32_t row) {
 }
 
 static const Vector *concat_kernel(const Call *call) {
-    Picker picker = {call, {vector_nulls(call->arena, element_type(call), 0)}};
-    if (call->arg_count) picker = picker_over(call, call->arg_count);
+    Picker picker = picker_over(call, call->arg_count);
     return picker_run(&picker, pick_all_arguments);
+}
+
+static const Vector *array_kernel(const Call *call) {
+    const Vector *values = interleave(call->arena, element_type(call), call->args, call->arg_count, 1);
+    return lists_new(call->arena, call->expr->type, call->count, equal_lists(call->arena, call->count, call->arg_count),
+                     values, NULL);
 }
 
 static const Expr *resolve_array(Query *query, const Function *function, ExprList args) {
@@ -119,7 +124,7 @@ static bool remove_row(Picker *picker, uint32_t row) {
 
 static int compare_ascending(const void *a, const void *b, void *values) {
     uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
-    int order = vector_compare_rows(values, first, values, second);
+    int order = element_order(values, first, second);
     return order ? order : COMPARE(first, second);
 }
 
@@ -128,9 +133,21 @@ static int compare_descending(const void *a, const void *b, void *values) {
 }
 
 void picker_add_sorted(Picker *picker, ListRef list, bool ascending) {
+    enum { SHORT_LIST = 8 };
+    const Vector *values = picker->pool.values;
     picker_add_list(picker, list);
-    qsort_r(picker->picks.items + picker->picks.count - list.length, list.length, sizeof(uint32_t),
-            ascending ? compare_ascending : compare_descending, (void *)picker->pool.values);
+    uint32_t *picks = picker->picks.items + picker->picks.count - list.length;
+    if (list.length > SHORT_LIST) {
+        qsort_r(picks, list.length, sizeof *picks, ascending ? compare_ascending : compare_descending, (void *)values);
+        return;
+    }
+    /* An element's place is the number of those before it, which takes no branch that could be mispredicted. */
+    for (uint32_t i = list.offset; i < list.offset + list.length; i++) {
+        uint32_t place = 0;
+        for (uint32_t other = list.offset; other < list.offset + list.length; other++)
+            place += element_order(values, other, i) < (other < i);
+        picks[ascending ? place : list.length - 1 - place] = i;
+    }
 }
 
 static bool sort_row(Picker *picker, uint32_t row) {
@@ -252,7 +269,7 @@ static const Expr *resolve_zip(Query *query, const Function *function, ExprList 
 
 static const Function functions[] = {
     {"array", NULL, "(value T...) -> ARRAY<T>", FUNC_NEVER_NULL | FUNC_NEVER_RAISES, .resolve = resolve_array,
-     .kernel = concat_kernel, .doc = "An array of the values.",
+     .kernel = array_kernel, .doc = "An array of the values.",
      .examples = {{"array(1, NULL, 2.5)", "[1.0, null, 2.5]"}}},
     {"array_concat", NULL, "(array ARRAY<T>...) -> ARRAY<T>", FUNC_SAFE | FUNC_INTERNAL, .resolve = resolve_concat,
      .kernel = concat_kernel},

@@ -45,8 +45,7 @@ static const Vector *extreme_kernel(const Call *call) {
         best[row] = NO_ROW;
         for (uint32_t i = list.offset; i < list.offset + list.length; i++)
             if (!vector_is_null(values, i) &&
-                (best[row] == NO_ROW ||
-                 vector_compare_rows(values, i, values, best[row]) * (int64_t)call_variant(call) > 0))
+                (best[row] == NO_ROW || element_order(values, i, best[row]) * (int64_t)call_variant(call) > 0))
                 best[row] = i;
     }
     return select_or_null(call->arena, values, best, call->count);

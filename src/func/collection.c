@@ -45,6 +45,50 @@ Pool pool_create(Arena *arena, const Type *element, const Vector *const *sources
     return (Pool){builder_finish(builders[0]), of_maps ? builder_finish(builders[1]) : NULL, lists};
 }
 
+static ALWAYS_INLINE void spread_width(char *restrict out, const char *values, uint32_t count, size_t step,
+                                       const size_t width) {
+    for (size_t i = 0; i < count; i++) memcpy(out + i * step * width, values + i * width, width);
+}
+
+static void spread(char *out, const void *values, uint32_t count, size_t step, size_t width) {
+    switch (width) {
+    case 1: spread_width(out, values, count, step, 1); break;
+    case 2: spread_width(out, values, count, step, 2); break;
+    case 4: spread_width(out, values, count, step, 4); break;
+    case 8: spread_width(out, values, count, step, 8); break;
+    default: spread_width(out, values, count, step, 16);
+    }
+}
+
+const Vector *interleave(Arena *arena, const Type *type, const Vector *const *sources, uint32_t count,
+                         uint32_t stride) {
+    if (!count) return vector_nulls(arena, type, 0);
+    uint32_t rows = sources[0]->count, total = elements_checked_count((uint64_t)rows * count);
+    if (type_is_nested(type)) {
+        VectorBuilder *builder = builder_create(arena, type, total);
+        uint32_t *places = arena_array(arena, uint32_t, total);
+        for (size_t i = 0; i < count; i++) {
+            for (size_t row = 0; row < rows; row++) places[row * count + i] = (uint32_t)(i * rows + row);
+            builder_append(builder, sources[i * stride], 0, rows);
+        }
+        return vector_select(arena, builder_finish(builder), places, total);
+    }
+    Vector *result = vector_new(arena, type, total);
+    for (size_t i = 0; i < count; i++) {
+        const Vector *source = sources[i * stride];
+        spread((char *)result->values + i * result->width, source->values, rows, count, result->width);
+        if (source->nulls && !result->nulls) result->nulls = arena_calloc(arena, total);
+        if (source->nulls) spread((char *)result->nulls + i, source->nulls, rows, count, 1);
+    }
+    return result;
+}
+
+const ListRef *equal_lists(Arena *arena, uint32_t count, uint32_t length) {
+    ListRef *lists = arena_array(arena, ListRef, count);
+    for (uint32_t row = 0; row < count; row++) lists[row] = (ListRef){row * length, length};
+    return lists;
+}
+
 ElementSet element_set_create(Arena *arena, const Vector *values) {
     return (ElementSet){arena, values, vector_hash(arena, &values, 1, values->count)};
 }
@@ -61,8 +105,7 @@ static uint32_t *find_slot(const ElementSet *set, uint32_t row) {
     uint64_t hash = set->hashes[row];
     for (uint32_t slot = (uint32_t)hash & set->mask;; slot = (slot + 1) & set->mask) {
         uint32_t held = set->slots[slot];
-        if (held == NO_ROW ||
-            (set->hashes[held] == hash && vector_compare_rows(set->values, held, set->values, row) == 0))
+        if (held == NO_ROW || (set->hashes[held] == hash && element_order(set->values, held, row) == 0))
             return &set->slots[slot];
     }
 }

@@ -6,6 +6,7 @@
 #include "eval/lists.h"
 #include "func/coercion.h"
 #include "func/row_kernel.h"
+#include "vector/compare.h"
 
 /* In place of a row: a NULL element, or no match. */
 #define NO_ROW UINT32_MAX
@@ -18,6 +19,17 @@ typedef struct Pool {
 
 /* Each source is flat, and is either a list of `element` or has that type itself. */
 Pool pool_create(Arena *arena, const Type *element, const Vector *const *sources, uint32_t count);
+
+/* Row 0 of each flat source in turn, then row 1 and so on. `stride` is the distance between sources in the array. */
+const Vector *interleave(Arena *arena, const Type *type, const Vector *const *sources, uint32_t count, uint32_t stride);
+/* So many lists of one length, end to end. */
+const ListRef *equal_lists(Arena *arena, uint32_t count, uint32_t length);
+
+/* As vector_compare_rows for two rows of one flat vector, with the commonest case inline. */
+static ALWAYS_INLINE int element_order(const Vector *values, uint32_t a, uint32_t b) {
+    if (values->nulls || !type_is_integral(values->type)) return vector_compare_rows(values, a, values, b);
+    return COMPARE(load_int(values->values, a, values->width), load_int(values->values, b, values->width));
+}
 
 /* A set of rows of one vector, equal as grouping keys are, which is emptied for each list. */
 typedef struct ElementSet {

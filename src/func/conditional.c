@@ -1,6 +1,7 @@
 /* Functions that test or choose values. Most resolve to the evaluator's own nodes. */
 #include <math.h>
 
+#include "base/cpu.h"
 #include "eval/kernel.h"
 #include "func/coercion.h"
 #include "func/family.h"
@@ -101,7 +102,37 @@ static ALWAYS_INLINE void choose_extremes(const Call *call, uint32_t *choices, c
     }
 }
 
+static ALWAYS_INLINE void keep_extremes_as(void *restrict best, const void *values, uint32_t count, bool largest,
+                                           const uint32_t width) {
+    for (size_t i = 0; i < count; i++) {
+        int64_t held = load_int(best, i, width), other = load_int(values, i, width);
+        store_int(best, i, width, largest ? MAX(held, other) : MIN(held, other));
+    }
+}
+
+static ALWAYS_INLINE void keep_extremes_loop(void *restrict best, const Vector other, bool largest) {
+    if (other.width == 8)
+        keep_extremes_as(best, other.values, other.count, largest, 8);
+    else
+        keep_extremes_as(best, other.values, other.count, largest, 4);
+}
+SIMD_KERNEL(void, keep_extremes, (void *restrict best, const Vector other, bool largest), (best, other, largest))
+
+/* NULL unless the arguments are stored as 32-bit or 64-bit integers and have no NULLs. */
+static const Vector *extreme_of_integers(const Call *call) {
+    const Vector *first = call->args[0];
+    bool applies = type_storage(first->type) == STORAGE_INT && first->width >= sizeof(int32_t);
+    for (uint32_t arg = 0; arg < call->arg_count; arg++) applies &= !call->args[arg]->nulls;
+    if (!applies) return NULL;
+    void *best = arena_copy(call->arena, first->values, (size_t)call->count * first->width);
+    for (uint32_t arg = 1; arg < call->arg_count; arg++)
+        keep_extremes(best, *call->args[arg], call->expr->function->variant > 0);
+    return vector_wrap(call->arena, call->expr->type, call->count, best, NULL);
+}
+
 static const Vector *extreme_kernel(const Call *call) {
+    const Vector *integers = extreme_of_integers(call);
+    if (integers) return integers;
     uint32_t *choices = arena_array(call->arena, uint32_t, call->count);
     switch (type_storage(call->expr->type)) {
     case STORAGE_INT: choose_extremes(call, choices, STORAGE_INT); break;

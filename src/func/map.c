@@ -1,26 +1,21 @@
 /* Functions that make maps and take them apart. A map is a list over two children, so most share their input's. */
 #include "func/collection.h"
 
-/* The arguments of one parity: keys or values. */
-static const Vector *interleave(const Call *call, uint32_t parity) {
-    Arena *arena = call->arena;
-    const Type *type = field_of(call->expr->type, parity)->type;
-    uint32_t pairs = call->arg_count / 2, total = elements_checked_count((uint64_t)pairs * call->count);
-    if (!pairs) return vector_nulls(arena, type, 0);
-    const Vector **sources = arena_array(arena, const Vector *, pairs);
-    for (uint32_t i = 0; i < pairs; i++) sources[i] = call->args[2 * i + parity];
-    uint32_t *rows = arena_array(arena, uint32_t, total);
-    for (uint32_t row = 0; row < call->count; row++)
-        for (uint32_t i = 0; i < pairs; i++) rows[row * pairs + i] = i * call->count + row;
-    return vector_select(arena, pool_create(arena, type, sources, pairs).values, rows, total);
-}
-
 static const Vector *map_kernel(const Call *call) {
-    ListRef *lists = arena_array(call->arena, ListRef, call->count);
-    for (uint32_t row = 0, pairs = call->arg_count / 2; row < call->count; row++)
-        lists[row] = (ListRef){row * pairs, pairs};
-    return map_with_unique_keys(
-        call, lists_new(call->arena, call->expr->type, call->count, lists, interleave(call, 0), interleave(call, 1)));
+    Arena *arena = call->arena;
+    const Type *type = call->expr->type;
+    uint32_t pairs = call->arg_count / 2;
+    const Vector *keys = interleave(arena, field_of(type, 0)->type, call->args, pairs, 2);
+    const Vector *values = interleave(arena, field_of(type, 1)->type, call->args + 1, pairs, 2);
+    const Vector *map = lists_new(arena, type, call->count, equal_lists(arena, call->count, pairs), keys, values);
+    bool same_keys = call->query->settings->map_key_policy == MAP_KEY_EXCEPTION;
+    for (uint32_t i = 0; i < call->arg_count; i += 2) same_keys &= call->expr->args.items[i]->kind == EXPR_LITERAL;
+    if (!same_keys) return map_with_unique_keys(call, map);
+    Call first_row = *call;
+    first_row.count = 1;
+    map_with_unique_keys(&first_row, lists_new(arena, type, 1, map->values, vector_slice(arena, keys, 0, pairs),
+                                               vector_slice(arena, values, 0, pairs)));
+    return map;
 }
 
 static const Expr *resolve_map(Query *query, const Function *function, ExprList args) {

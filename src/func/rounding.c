@@ -48,8 +48,12 @@ static double round_double(double value, int32_t scale, Rounding rounding) {
 }
 
 static const Vector *round_reals(const Call *call, int32_t scale, Rounding rounding) {
-    Vector *result = vector_new(call->arena, call->expr->type, call->count);
     const Vector values = *call->args[0];
+    if (rounding > HALF_EVEN && values.type->id == TYPE_DOUBLE) {
+        const int64_t *wholes = doubles_to_longs(call->arena, &values, 0x1p62, rounding == DOWN_TO_FLOOR ? -1 : 1);
+        if (wholes) return vector_wrap(call->arena, call->expr->type, call->count, wholes, NULL);
+    }
+    Vector *result = vector_new(call->arena, call->expr->type, call->count);
     for (uint32_t i = 0; i < call->count; i++) {
         double value = vector_double_at(&values, i);
         if (rounding <= HALF_EVEN) {

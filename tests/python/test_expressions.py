@@ -60,6 +60,8 @@ class Expressions:
         ]
         if kind != "text":
             forms += [f"({a} + {b})", f"({a} - {b})", f"({a} * few)", f"abs({a})"]
+        if kind == "text":
+            forms.append(f"CASE WHEN {self.test(depth - 1)} THEN 'x' WHEN {self.test(depth - 1)} THEN 'ab' END")
         if kind == "number":
             forms += [f"CASE WHEN {b} <> 0 THEN {a} % {b} ELSE {c} END"] * 2
         return self.pick(forms)
@@ -101,3 +103,10 @@ def test_random_expressions_agree_with_duckdb(miter, tmp_path, seed):
         expected = [list(row) for row in oracle.execute(query).fetchall()]
         view = f"CREATE TEMP VIEW t USING parquet OPTIONS (path '{path}');"
         assert miter.rows(view + query, "--conf", f"miter.batchRows={generator.choice([61, 4096])}") == expected, query
+
+
+def test_unused_dictionary_entries_cannot_fail(miter, tmp_path):
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"id": range(ROWS), "text": ["12", "oops", "0", None] * (ROWS // 4)}), path)
+    query = f"SELECT sum(24 div int(text)), count(coalesce(text, 'none')) FROM parquet.`{path}` WHERE id % 4 IN (0, 3)"
+    assert miter.rows(query) == [[str(ROWS // 2), str(ROWS // 2)]]
