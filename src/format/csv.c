@@ -1,4 +1,5 @@
 /* Reads the records of a split into batches, or into the types that their values allow. */
+#include "base/cpu.h"
 #include "format/csv_state.h"
 #include "format/text_type.h"
 
@@ -6,6 +7,7 @@ enum {
     QUOTED_VALUE_BYTES = 80,
     /* Fewer records at a time for a very wide file, whose spans would leave the cache. */
     MAX_SPANS = 1 << 17,
+    INFERRED_AT_ONCE = 128, /* Records whose text stays in the first-level cache. */
 };
 
 #define LENIENT_HINT "To go on, set the option `mode` to PERMISSIVE or DROPMALFORMED."
@@ -150,22 +152,68 @@ static TextKind kind_by_options(const CsvOptions *options, TextKind kind, const 
     return kind;
 }
 
+static NOINLINE void observe_value(const SplitReader *reader, CsvSpan span, TextKinds *seen) {
+    const CsvOptions *options = reader->file->options;
+    const char *bytes;
+    uint32_t length;
+    if (!csv_span_value(reader->file, reader->scratch, reader->cursor.text.bytes, span, &bytes, &length)) return;
+    TextKinds one = {0};
+    text_kinds_add(&one, bytes, length);
+    if (!(one.kinds & TEXT_ANY_NUMBER)) one.kinds = kind_by_options(options, one.kinds, bytes, length);
+    text_kinds_merge(seen, one);
+}
+
+/* The values of one column, as far as a check without branches needs them. */
+typedef struct Glimpses {
+    uint64_t lengths[INFERRED_AT_ONCE], first[INFERRED_AT_ONCE], third[INFERRED_AT_ONCE];
+} Glimpses;
+
+/* Sets a flag for each value that may be of a kind not yet seen. */
+static ALWAYS_INLINE void find_doubts_loop(const Glimpses *values, size_t count, uint32_t kinds,
+                                           uint8_t *restrict doubts) {
+    if (kinds == TEXT_DATE) {
+        for (size_t i = 0; i < count; i++)
+            doubts[i] = (plain_date_read(values->first[i], values->third[i]).faults |
+                         (values->lengths[i] ^ PLAIN_DATE_BYTES)) != 0;
+        return;
+    }
+    uint64_t refused_points = kinds & TEXT_DOUBLE ? 0 : UINT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t length = values->lengths[i], digits = align_digits(values->first[i], length);
+        doubts[i] =
+            (number_faults(digits, length) | (bytes_past_nine(digits) & refused_points) | (length - 1) >> 3) != 0;
+    }
+}
+SIMD_KERNEL(void, find_doubts, (const Glimpses *values, size_t count, uint32_t kinds, uint8_t *doubts),
+            (values, count, kinds, doubts))
+
+static uint32_t doubtful_rows(const SplitReader *reader, const CsvSpan *spans, uint32_t kinds, uint32_t *rows) {
+    uint32_t count = reader->records.count;
+    uint8_t doubts[INFERRED_AT_ONCE + ARENA_READ_SLACK];
+    memset(doubts, 1, sizeof doubts);
+    if (kinds == TEXT_DATE || (kinds & TEXT_ANY_NUMBER)) {
+        Glimpses values;
+        for (uint32_t row = 0; row < count; row++) {
+            const char *bytes = reader->cursor.text.bytes + spans[row].start;
+            values.lengths[row] = spans[row].length;
+            values.first[row] = load_u64(bytes);
+            values.third[row] = load_u64(bytes + 2);
+        }
+        find_doubts(&values, count, kinds, doubts);
+    }
+    return rows_where(doubts, count, rows);
+}
+
+/* Most values plainly add no kind to those seen, and get no closer look. */
 static void observe_column(const SplitReader *reader, const CsvSpan *spans, const uint8_t *bad, TextKinds *seen) {
-    const CsvFile *file = reader->file;
-    const char *text = reader->cursor.text.bytes;
-    const size_t null_length = strlen(file->options->null_value);
-    for (uint32_t row = 0; row < reader->records.count && !text_kinds_are_string(*seen); row++) {
-        if (bad[row] && file->mode == CSV_DROP_MALFORMED) continue;
-        const char *bytes = text + spans[row].start;
-        uint32_t length = spans[row].length;
-        bool is_ordinary = length > 0 && length != null_length && !spans[row].has_escapes;
-        if (!is_ordinary && !csv_span_value(file, reader->scratch, text, spans[row], &bytes, &length)) continue;
-        TextKinds one = {0};
-        text_kinds_add(&one, bytes, length);
-        if (one.kinds == TEXT_STRING ||
-            (one.kinds > TEXT_DOUBLE && (file->options->date_pattern || file->options->timestamp_pattern)))
-            one.kinds = kind_by_options(file->options, one.kinds, bytes, length);
-        text_kinds_merge(seen, one);
+    uint32_t plain_kinds = reader->file->options->date_pattern ? TEXT_ANY_NUMBER : TEXT_ANY_NUMBER | TEXT_DATE;
+    uint32_t rows[INFERRED_AT_ONCE], count = doubtful_rows(reader, spans, seen->kinds & plain_kinds, rows);
+    for (uint32_t i = 0; i < count; i++) {
+        CsvSpan span = spans[rows[i]];
+        if (plain_text_kind(reader->cursor.text.bytes + span.start, span.length) & seen->kinds & plain_kinds) continue;
+        if (bad[rows[i]] && reader->file->mode == CSV_DROP_MALFORMED) continue;
+        observe_value(reader, span, seen);
+        if (text_kinds_are_string(*seen)) return;
     }
 }
 
@@ -175,12 +223,17 @@ static void infer_split(void *argument, uint32_t task, uint32_t worker) {
     CsvFile *file = inference->tasks.items[task].file;
     Arena *scratch = inference->scratch[worker];
     ArenaMark mark = arena_mark(scratch);
-    SplitReader reader = reader_start(file, inference->tasks.items[task].split, NULL, BATCH_MAX_ROWS, scratch);
+    TextKinds *seen = inference->seen[worker];
+    bool *undecided = arena_zeros(scratch, bool, file->column_count);
+    for (uint32_t i = 0; i < file->fields.count; i++)
+        if (file->column_of_field[i] >= 0) undecided[file->column_of_field[i]] = !text_kinds_are_string(seen[i]);
+    SplitReader reader = reader_start(file, inference->tasks.items[task].split, undecided, INFERRED_AT_ONCE, scratch);
     while (csv_next_records(&reader.cursor, &reader.records)) {
         const uint8_t *bad = check_field_counts(&reader);
         for (uint32_t i = 0; i < file->fields.count; i++) {
             int column = file->column_of_field[i];
-            if (column >= 0) observe_column(&reader, reader.records.columns[column], bad, &inference->seen[worker][i]);
+            if (column >= 0 && undecided[column])
+                observe_column(&reader, reader.records.columns[column], bad, &seen[i]);
         }
     }
     arena_rewind(scratch, mark);

@@ -121,14 +121,17 @@ typedef struct CsvSpan {
 typedef struct CsvCursor {
     const CsvFile *file;
     CsvText text;
-    const uint32_t *marks; /* The places of the separators, line breaks and quotes still to come. */
+    const uint32_t *marks;  /* The places of the separators, line breaks and quotes still to come. */
+    const uint32_t *breaks; /* Those of the marks that are no separators. */
+    const uint32_t *marks_end;
     uint32_t position;
 } CsvCursor;
 
 typedef struct CsvRecords {
     uint32_t count, capacity;
     uint32_t column_count;
-    CsvSpan **columns;       /* Per column of the file; those that nobody wants share one array. */
+    CsvSpan **columns; /* Per column of the file; those that nobody wants share one array. */
+    IndexList wanted;
     uint32_t *starts, *ends; /* Of each record. */
     uint32_t *field_counts;  /* Empty fields past the last column do not count. */
 } CsvRecords;

@@ -41,8 +41,7 @@ bool csv_parse_time(const CsvOptions *options, TypeId type, const char *bytes, s
         return pattern ? time_pattern_parse(pattern, bytes, length, zone, value)
                        : timestamp_parse(bytes, length, zone, value);
     int32_t days = 0;
-    bool parsed = pattern ? time_pattern_parse_date(pattern, bytes, length, &days)
-                          : plain_date_parse(bytes, length, &days) || date_parse(bytes, length, &days);
+    bool parsed = pattern ? time_pattern_parse_date(pattern, bytes, length, &days) : date_parse(bytes, length, &days);
     *value = days;
     return parsed;
 }
@@ -113,6 +112,11 @@ static ALWAYS_INLINE bool parse_value(const CsvOptions *options, const char *byt
         integer = truth;
         break;
     case TYPE_DATE:
+        if (length == PLAIN_DATE_BYTES && !options->date_pattern &&
+            plain_date_parse(bytes, (int32_t *)out->values + row))
+            return true;
+        parsed = csv_parse_time(options, id, bytes, length, &integer);
+        break;
     case TYPE_TIMESTAMP:
     case TYPE_TIMESTAMP_NTZ: parsed = csv_parse_time(options, id, bytes, length, &integer); break;
     case TYPE_YEAR_MONTH:
@@ -151,6 +155,7 @@ Vector *csv_convert(const CsvFile *file, Arena *arena, const char *text, const C
     case TYPE_LONG: convert_rows(file, arena, text, spans, out, bad, TYPE_LONG); break;
     case TYPE_DOUBLE: convert_rows(file, arena, text, spans, out, bad, TYPE_DOUBLE); break;
     case TYPE_DECIMAL: convert_rows(file, arena, text, spans, out, bad, TYPE_DECIMAL); break;
+    case TYPE_DATE: convert_rows(file, arena, text, spans, out, bad, TYPE_DATE); break;
     default: convert_rows(file, arena, text, spans, out, bad, type->id);
     }
     return out;

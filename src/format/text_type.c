@@ -5,27 +5,13 @@
 
 #include "types/time_text.h"
 
-enum {
-    DATE_BYTES = 10,
-    LONG_DIGITS = 20,
-};
+enum { LONG_DIGITS = 20 };
 
 static bool has_date_form(const char *text) {
     bool digits = true;
-    for (int i = 0; i < DATE_BYTES; i++) digits &= i == 4 || i == 7 ? text[i] == '-' : (uint8_t)(text[i] - '0') <= 9;
+    for (int i = 0; i < PLAIN_DATE_BYTES; i++)
+        digits &= i == 4 || i == 7 ? text[i] == '-' : (uint8_t)(text[i] - '0') <= 9;
     return digits;
-}
-
-static int32_t two_digits(const char *text) {
-    return (text[0] - '0') * 10 + text[1] - '0';
-}
-
-bool plain_date_parse(const char *text, size_t length, int32_t *days) {
-    if (length != DATE_BYTES || !has_date_form(text)) return false;
-    CivilDate date = {two_digits(text) * 100 + two_digits(text + 2), two_digits(text + 5), two_digits(text + 8)};
-    if (date.month < 1 || date.month > 12 || date.day < 1 || date.day > 28) return date_parse(text, length, days);
-    *days = (int32_t)date_from_civil(date);
-    return true;
 }
 
 static bool is_word(const char *text, size_t length, const char *word) {
@@ -58,18 +44,15 @@ static TextKind number_kind(TextKinds *seen, const char *text, size_t length) {
 }
 
 static TextKind text_kind(TextKinds *seen, const char *text, size_t length) {
-    PlainNumber number;
-    if (plain_number_parse(text, length, &number))
-        return number.has_point ? TEXT_DOUBLE : integer_kind(number.unscaled);
-    int32_t days;
-    if (plain_date_parse(text, length, &days)) return TEXT_DATE;
+    uint32_t plain = plain_text_kind(text, length);
+    if (plain) return (TextKind)plain;
     while (length > 0 && *text == ' ') text++, length--;
     while (length > 0 && text[length - 1] == ' ') length--;
     if (length == 0) return TEXT_STRING;
-    if (length >= DATE_BYTES && has_date_form(text)) {
+    if (length >= PLAIN_DATE_BYTES && has_date_form(text)) {
         int64_t micros;
         if (!timestamp_parse(text, length, time_zone_find("UTC", 3), &micros)) return TEXT_STRING;
-        return length == DATE_BYTES ? TEXT_DATE : TEXT_TIMESTAMP;
+        return length == PLAIN_DATE_BYTES ? TEXT_DATE : TEXT_TIMESTAMP;
     }
     if (is_word(text, length, "true") || is_word(text, length, "false")) return TEXT_BOOLEAN;
     return number_kind(seen, text, length);

@@ -52,7 +52,10 @@ def test_queries_see_one_moment_of_a_changing_table(space, table):
             "CREATE DATABASE db; CREATE TABLE db.events (v BIGINT, updateTime STRING) USING parquet"
             " PARTITIONED BY (updateTime) LOCATION 'events'"
         )
-        newest = f"SELECT sum(v) AS v, max(updateTime) FROM {table} WHERE updateTime = (SELECT max(updateTime) FROM {table});"
+        newest = (
+            f"SELECT sum(v) AS v, max(updateTime) FROM {table}"
+            f" WHERE updateTime = (SELECT max(updateTime) FROM {table});"
+        )
         answers = [row for _ in range(10) for row in space.table(newest * 100) if row[0] != "v"]
         assert [row[0] for row in answers] == ["6"] * 1000
         assert int(answers[0][1]) < int(answers[-1][1])
@@ -80,7 +83,8 @@ def test_killed_writers_leave_the_old_table_or_the_new(space):
     state, outcomes, delay = {}, {"old": 0, "new": 0}, 0.02
     for writer in range(200):
         mode, first = draw.choice(["append", "static", "dynamic"]), draw.randrange(6)
-        sql = f"INSERT {'INTO' if mode == 'append' else 'OVERWRITE'} t SELECT id, {writer}, {first} + id % 8 FROM range(4000)"
+        verb = "INTO" if mode == "append" else "OVERWRITE"
+        sql = f"INSERT {verb} t SELECT id, {writer}, {first} + id % 8 FROM range(4000)"
         kept = {
             key: n
             for key, n in state.items()

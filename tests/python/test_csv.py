@@ -1,10 +1,12 @@
 """Expected values are Python's csv module's, or Spark 4.1's where it loses nothing."""
 
 import csv
+import datetime
 import gzip
 import io
 import os
 import random
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -173,3 +175,26 @@ def test_written_text_is_sparks(space):
     )
     (path,) = (space / "o").glob("part-00000-*-c000.csv")
     assert path.read_text() == 'a,b,c,d,e,f\n"",,"q\\"r\\\\",2024-01-02T03:04:05.123Z,2024-01-02T03:04:05.000,1.0E10\n'
+
+
+def test_numbers_and_dates_of_every_length(space):
+    draw = random.Random(5)
+
+    def digits(most):
+        return "".join(draw.choices("0123456789", k=draw.randint(1, most)))
+
+    days = [datetime.date.fromordinal(draw.randint(1, 3_652_059)) for _ in range(20_000)]
+    rows = [(draw.choice(["", "-"]) + digits(18), f"{digits(11)[1:]}.{digits(9)}", str(day)) for day in days]
+    space.write("a.csv", "".join(f"{whole},{real},{real},{day}\n" for whole, real, day in rows))
+    found = space.rows(view("csv", "a.csv", "a BIGINT, b DOUBLE, c DECIMAL(20,9), d DATE") + "SELECT * FROM t")
+    assert [(int(a), float(b), Decimal(c), d) for a, b, c, d in found] == [
+        (int(whole), float(real), Decimal(real), day) for whole, real, day in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    "value", [".", "-", "1.2.3", "1:2", "12é", "2023-02-29", "2024-13-01", "2024-04-31", "2024/01/02"]
+)
+def test_near_misses_are_strings(space, value):
+    space.write("a.csv", "1.5,2024-01-02\n" * 500 + f"{value},{value}\n")
+    assert set(space.types("t", view("csv", "a.csv", inferSchema=True)).values()) == {"string"}

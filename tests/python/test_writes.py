@@ -109,7 +109,8 @@ SHUFFLED = "SELECT id * 7919 % 100003 % 5000 AS k, id % 97 AS v FROM range(10000
 @pytest.mark.parametrize("order", ["k", "v"])
 def test_distribute_by_keeps_keys_together_and_files_sorted(space, order):
     space.text(
-        f"INSERT OVERWRITE DIRECTORY 'o' USING parquet SELECT /*+ REPARTITION(5, k) */ * FROM ({SHUFFLED}) SORT BY {order}"
+        "INSERT OVERWRITE DIRECTORY 'o' USING parquet"
+        f" SELECT /*+ REPARTITION(5, k) */ * FROM ({SHUFFLED}) SORT BY {order}"
     )
     tables = [pq.read_table(path).to_pydict() for path in data_files(space / "o")]
     assert len(tables) == 5
