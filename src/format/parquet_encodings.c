@@ -3,18 +3,63 @@
 #include "base/cpu.h"
 #include "format/parquet_runs.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+/* A wider value may span nine bytes. */
+enum { MAX_ONE_LOAD_BITS = 56 };
+
 static ALWAYS_INLINE uint64_t load_wide_bits(const uint8_t *bytes, uint64_t bit, uint32_t bits) {
     return load_bits(bytes, bit, 32) | load_bits(bytes, bit + 32, bits - 32) << 32;
 }
 
 /* One miniblock. Sums wrap, as the format says they must. */
-static ALWAYS_INLINE uint64_t add_deltas(const uint8_t *packed, uint32_t bits, uint64_t base, uint64_t value, void *out,
-                                         const uint32_t width, uint64_t count) {
+static ALWAYS_INLINE uint64_t add_deltas_of(const uint8_t *packed, uint32_t bits, uint64_t base, uint64_t value,
+                                            void *out, const uint32_t width, uint64_t count) {
     for (uint64_t i = 0; i < count; i++) {
-        value += base + (bits <= 56 ? load_bits(packed, i * bits, bits) : load_wide_bits(packed, i * bits, bits));
+        value += base + (bits <= MAX_ONE_LOAD_BITS ? load_bits(packed, i * bits, bits)
+                                                   : load_wide_bits(packed, i * bits, bits));
         store_int(out, i, width, (int64_t)value);
     }
     return value;
+}
+
+#if defined(__x86_64__)
+/* Works in whole groups of eight, so the result is right only if count is a multiple: all but a page's last are. */
+static TARGET_AVX512 uint64_t add_deltas_avx512(const uint8_t *packed, uint32_t bits, uint64_t base, uint64_t value,
+                                                uint8_t *out, size_t width, uint64_t count) {
+    const __m512i zero = _mm512_setzero_si512(), bases = _mm512_set1_epi64((int64_t)base);
+    const __m512i starts = _mm512_mul_epu32(_mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7), _mm512_set1_epi64(bits));
+    const __m512i first_bytes = _mm512_multishift_epi64_epi8(_mm512_set1_epi8(3), starts);
+    const __m512i bytes = _mm512_add_epi8(first_bytes, _mm512_set1_epi64(0x0706050403020100));
+    const __m512i shifts = _mm512_and_si512(starts, _mm512_set1_epi64(7));
+    const __m512i mask = _mm512_set1_epi64((INT64_C(1) << bits) - 1);
+    __m512i carried = _mm512_set1_epi64((int64_t)value);
+    for (uint64_t i = 0; i < count; i += 8, packed += bits, out += 8 * width) {
+        __m512i sums = _mm512_srlv_epi64(_mm512_permutexvar_epi8(bytes, _mm512_loadu_si512(packed)), shifts);
+        sums = _mm512_add_epi64(_mm512_and_si512(sums, mask), bases);
+        sums = _mm512_add_epi64(sums, _mm512_alignr_epi64(sums, zero, 7));
+        sums = _mm512_add_epi64(sums, _mm512_alignr_epi64(sums, zero, 6));
+        sums = _mm512_add_epi64(sums, _mm512_alignr_epi64(sums, zero, 4));
+        if (width == 8)
+            _mm512_storeu_si512(out, _mm512_add_epi64(sums, carried));
+        else
+            _mm256_storeu_si256((__m256i_u *)out, _mm512_cvtepi64_epi32(_mm512_add_epi64(sums, carried)));
+        carried = _mm512_add_epi64(carried, _mm512_permutexvar_epi64(_mm512_set1_epi64(7), sums));
+    }
+    return (uint64_t)_mm_cvtsi128_si64(_mm512_castsi512_si128(carried));
+}
+#endif
+
+static uint64_t add_deltas(const uint8_t *packed, uint32_t bits, uint64_t base, uint64_t value, uint8_t *out,
+                           uint32_t width, uint64_t count) {
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && bits <= MAX_ONE_LOAD_BITS)
+        return add_deltas_avx512(packed, bits, base, value, out, width, count);
+#endif
+    return width == 4 ? add_deltas_of(packed, bits, base, value, out, 4, count)
+                      : add_deltas_of(packed, bits, base, value, out, 8, count);
 }
 
 /* A header, then blocks: the least delta, a bit width per miniblock, and the miniblocks' deltas above the least. */
@@ -25,7 +70,8 @@ static Bytes read_deltas(Arena *arena, ByteReader *in, uint32_t width, uint32_t 
     uint64_t miniblock_values = block_values / miniblocks;
     if (miniblock_values == 0 || miniblock_values % 8 != 0) return (Bytes){0};
 
-    uint8_t *out = arena_alloc(arena, count * width + PAGE_SLACK);
+    /* The first value stands alone, and the vectors after it should be aligned. */
+    uint8_t *out = (uint8_t *)arena_alloc(arena, 64 + count * width + PAGE_SLACK) + 64 - width;
     store_int(out, 0, width, (int64_t)value);
     for (uint64_t done = 1; done < count;) {
         uint64_t base = (uint64_t)reader_zigzag(in);
@@ -35,8 +81,7 @@ static Bytes read_deltas(Arena *arena, ByteReader *in, uint32_t width, uint32_t 
             uint32_t bits = widths.data[i];
             uint64_t taken = MIN(miniblock_values, count - done), available = (uint64_t)(in->end - in->at);
             if (bits > 64 || DIVIDE_UP(taken * bits, 8) > available) return (Bytes){0};
-            value = width == 4 ? add_deltas(in->at, bits, base, value, out + done * 4, 4, taken)
-                               : add_deltas(in->at, bits, base, value, out + done * 8, 8, taken);
+            value = add_deltas(in->at, bits, base, value, out + done * width, width, taken);
             in->at += MIN(miniblock_values / 8 * bits, available);
             done += taken;
         }

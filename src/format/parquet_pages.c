@@ -152,12 +152,47 @@ static void verify_checksum(const PageStream *pages, const PageHeader *header, c
         pages_fail(pages, "a page does not match its checksum");
 }
 
-/* Snappy leaves what it cannot shrink, such as most dictionary indexes, as one literal that can be read in place. */
-static bool is_one_literal(const PageStream *pages, const PageHeader *header) {
-    if (pages->codec != CODEC_SNAPPY || header->has_checksum) return false;
-    Bytes start = window_from(pages, header->body_offset);
-    size_t prefix = snappy_literal_prefix(start.data, start.length, header->decoded_bytes);
-    return prefix > 0 && prefix + header->decoded_bytes == header->stored_bytes;
+/* Every column of a scan stages its compressed bytes in the same, still cached, scratch memory. */
+static const uint8_t *stage_range(PageStream *pages, Arena *scratch, uint64_t offset, size_t length) {
+    uint8_t *staged = arena_alloc(scratch, length + PAGE_SLACK);
+    read_range(pages, offset, length, staged);
+    return staged;
+}
+
+static bool decode_staged(PageStream *pages, Arena *scratch, const PageHeader *header, size_t levels, uint8_t *out) {
+    const uint8_t *staged = stage_range(pages, scratch, header->body_offset, header->stored_bytes);
+    verify_checksum(pages, header, staged);
+    memcpy(out, staged, levels);
+    return header->decoded_bytes == levels ||
+           codec_decode(pages->codecs, pages->codec, staged + levels, header->stored_bytes - levels, out + levels,
+                        header->decoded_bytes - levels);
+}
+
+/* The next few bytes of the chunk, or as many as it has. */
+static Bytes peek(PageStream *pages, uint64_t offset) {
+    const size_t longest_varint = 10;
+    Bytes known = window_from(pages, offset);
+    return known.length >= longest_varint ? known : window_fill(pages, offset, HEADER_READ_BYTES);
+}
+
+/* Snappy leaves what it cannot shrink, such as dictionary indexes and random keys, as long literals. Those are read
+ * straight into place. */
+static bool decode_snappy(PageStream *pages, Arena *scratch, const PageHeader *header, uint8_t *out) {
+    uint64_t at = header->body_offset, end = at + header->stored_bytes;
+    size_t done = 0, decoded = header->decoded_bytes;
+    Bytes next = peek(pages, at);
+    at += snappy_preamble(next.data, MIN(next.length, end - at), decoded);
+    if (at == header->body_offset) return false;
+    while (at < end) {
+        next = peek(pages, at);
+        SnappyLiteral literal = snappy_peek_literal(next.data, next.length);
+        if (literal.length < SMALL_PAGE_BYTES) break;
+        if (literal.length > decoded - done || literal.header_bytes + literal.length > end - at) return false;
+        read_range(pages, at + literal.header_bytes, literal.length, out + done);
+        at += literal.header_bytes + literal.length;
+        done += literal.length;
+    }
+    return snappy_decode_rest(stage_range(pages, scratch, at, end - at), end - at, out, done, decoded);
 }
 
 uint8_t *pages_load(PageStream *pages, Arena *scratch, const PageHeader *header, PageBuffer *buffer, uint32_t skew) {
@@ -172,19 +207,14 @@ uint8_t *pages_load(PageStream *pages, Arena *scratch, const PageHeader *header,
         pages_fail(pages, "a page's sizes disagree");
 
     uint8_t *out = page_buffer_reserve(buffer, skew + decoded) + skew;
-    if (codec == CODEC_NONE || (levels == 0 && is_one_literal(pages, header))) {
-        read_range(pages, header->body_offset + stored - decoded, decoded, out);
+    if (codec == CODEC_NONE) {
+        read_range(pages, header->body_offset, stored, out);
         verify_checksum(pages, header, out);
         return out;
     }
-    /* Every column of a scan stages its compressed bytes in the same, still cached, scratch memory. */
     ArenaMark mark = arena_mark(scratch);
-    uint8_t *staged = arena_alloc(scratch, stored + PAGE_SLACK);
-    read_range(pages, header->body_offset, stored, staged);
-    verify_checksum(pages, header, staged);
-    memcpy(out, staged, levels);
-    if (decoded > levels &&
-        !codec_decode(pages->codecs, codec, staged + levels, stored - levels, out + levels, decoded - levels))
+    bool in_place = codec == CODEC_SNAPPY && levels == 0 && !header->has_checksum;
+    if (!(in_place ? decode_snappy(pages, scratch, header, out) : decode_staged(pages, scratch, header, levels, out)))
         pages_fail(pages, "a page cannot be decompressed");
     arena_rewind(scratch, mark);
     return out;

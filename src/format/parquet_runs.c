@@ -168,8 +168,17 @@ bool runs_all_equal(RunDecoder decoder, uint32_t value, uint64_t count) {
 }
 
 static ALWAYS_INLINE uint32_t find_max_loop(const uint32_t *values, uint32_t count) {
-    uint32_t max = 0;
-    for (uint32_t i = 0; i < count; i++) max = MAX(max, values[i]);
+    /* Four parts, so that each vector's maximum does not wait for the last one's. */
+    size_t part = count / 64 * 16;
+    uint32_t a = 0, b = 0, c = 0, d = 0;
+    for (size_t i = 0; i < part; i++) {
+        a = MAX(a, values[i]);
+        b = MAX(b, values[part + i]);
+        c = MAX(c, values[2 * part + i]);
+        d = MAX(d, values[3 * part + i]);
+    }
+    uint32_t max = MAX(MAX(a, b), MAX(c, d));
+    for (size_t i = 4 * part; i < count; i++) max = MAX(max, values[i]);
     return max;
 }
 SIMD_KERNEL(uint32_t, find_max, (const uint32_t *values, uint32_t count), (values, count))

@@ -77,10 +77,8 @@ static ALWAYS_INLINE void decode_short_elements(SnappyDecoder *d) {
     d->out = out;
 }
 
-bool snappy_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
-    ByteReader preamble = {in, in + in_length};
-    if (reader_varint(&preamble) != out_length || preamble.failed) return false;
-    SnappyDecoder state = {preamble.at, preamble.end, out, out, out + out_length};
+bool snappy_decode_rest(const uint8_t *in, size_t in_length, uint8_t *out, size_t done, size_t out_length) {
+    SnappyDecoder state = {in, in + in_length, out, out + done, out + out_length};
 #if defined(__x86_64__)
     if (cpu_level == CPU_AVX512 && !snappy_decode_avx512(&state)) return false;
 #endif
@@ -91,13 +89,21 @@ bool snappy_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out
     return d.in == d.in_end && d.out == d.out_end;
 }
 
-size_t snappy_literal_prefix(const uint8_t *in, size_t in_length, size_t out_length) {
-    if (in_length == 0) return 0;
+size_t snappy_preamble(const uint8_t *in, size_t in_length, size_t out_length) {
+    ByteReader preamble = {in, in + in_length};
+    return reader_varint(&preamble) == out_length && !preamble.failed ? (size_t)(preamble.at - in) : 0;
+}
+
+bool snappy_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+    size_t preamble = snappy_preamble(in, in_length, out_length);
+    return preamble > 0 && snappy_decode_rest(in + preamble, in_length - preamble, out, 0, out_length);
+}
+
+SnappyLiteral snappy_peek_literal(const uint8_t *in, size_t in_length) {
     ByteReader reader = {in, in + in_length};
-    uint64_t declared = reader_varint(&reader);
-    uint32_t tag = reader_byte(&reader), length_bytes = tag >> 2 >= 60 ? (tag >> 2) - 59 : 0;
-    uint64_t last = length_bytes ? 0 : tag >> 2;
-    for (uint32_t i = 0; i < length_bytes; i++) last |= (uint64_t)reader_byte(&reader) << 8 * i;
-    bool whole = !reader.failed && declared == out_length && (tag & 3) == 0 && last + 1 == out_length;
-    return whole ? (size_t)(reader.at - in) : 0;
+    uint32_t tag = reader_byte(&reader), length = (tag >> 2) + 1;
+    uint32_t length_bytes = length > LONGEST_TAG_LITERAL ? length - LONGEST_TAG_LITERAL : 0;
+    size_t last = length_bytes ? 0 : length - 1;
+    for (uint32_t i = 0; i < length_bytes; i++) last |= (size_t)reader_byte(&reader) << 8 * i;
+    return reader.failed || (tag & 3) ? (SnappyLiteral){0} : (SnappyLiteral){1 + length_bytes, last + 1};
 }

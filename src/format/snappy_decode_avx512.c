@@ -25,7 +25,7 @@ enum {
     RARE = 0x80,           /* Flags the place of a tag that only snappy_decode_element takes. */
 };
 
-_Static_assert((ROUND_BLOCKS + 3) * BLOCK_BYTES <= SNAPPY_SLACK, "a round's input is staged in the output's slack");
+_Static_assert((ROUND_BLOCKS + 4) * BLOCK_BYTES <= SNAPPY_SLACK, "a round's input is staged in the output's slack");
 
 typedef struct Round {
     /* From the start of the output. Literals are staged after its end, so that one base serves every element. */
@@ -53,13 +53,13 @@ __attribute__((constructor)) static void fill_repeating(void) {
 
 typedef struct Tags {
     __m512i places; /* Of the real tags, each in both bytes of a 16-bit lane. */
-    __mmask32 valid;
-    __m512i
-        exit; /* In every byte: 64 plus the place of the next block's first tag, or RARE plus a place in this one. */
+    uint64_t valid; /* A bit per lane. */
 } Tags;
 
-/* `entry` has the place of the block's first tag in every byte; only its low six bits count. */
-VECTOR_INLINE Tags find_tags(__m512i bytes, __m512i entry) {
+/* All but the block's last tag are marked valid. In every byte, *boundary has the place of the block's first tag in
+ * its low six bits. It is changed to 64 plus that of the next block's, or to RARE plus the place of the last tag. */
+VECTOR_INLINE Tags find_tags(__m512i bytes, __m512i *boundary) {
+    __m512i entry = *boundary;
     __m512i kinds = _mm512_and_si512(bytes, BYTES(3)), upper = _mm512_and_si512(_mm512_srli_epi16(bytes, 2), BYTES(63));
     __m512i trailing = _mm512_mask_add_epi8(kinds, _mm512_testn_epi8_mask(bytes, BYTES(3)), upper, BYTES(1));
     __mmask64 rare = _mm512_cmpeq_epi8_mask(kinds, BYTES(3)) | _mm512_cmpgt_epu8_mask(trailing, BYTES(60));
@@ -76,7 +76,7 @@ VECTOR_INLINE Tags find_tags(__m512i bytes, __m512i entry) {
         tags.places = _mm512_mask_permutexvar_epi8(tags.places, lanes_with_bit[bit], tags.places, jump);
         jump = _mm512_permutexvar_epi8(jump, jump);
     }
-    tags.exit = _mm512_permutexvar_epi8(entry, _mm512_permutexvar_epi8(jump, next));
+    *boundary = _mm512_permutexvar_epi8(entry, _mm512_permutexvar_epi8(jump, next));
     tags.valid = _mm512_cmpneq_epi16_mask(tags.places, _mm512_permutexvar_epi8(entry, jump));
     return tags;
 }
@@ -89,12 +89,12 @@ typedef struct Elements {
 VECTOR_INLINE Elements read_elements(__m512i bytes, __m512i following, Tags tags) {
     __m512i tag = _mm512_maskz_permutexvar_epi8(0x5555555555555555, tags.places, bytes);
     __m512i trailer = _mm512_permutex2var_epi8(bytes, _mm512_add_epi8(tags.places, WORDS(0x0201)), following);
-    __mmask32 copies = _mm512_mask_test_epi16_mask(tags.valid, tag, WORDS(3));
+    __mmask32 copies = _mm512_mask_test_epi16_mask((__mmask32)tags.valid, tag, WORDS(3));
     __mmask32 kind_one = _mm512_test_epi16_mask(tag, WORDS(1));
     __m512i upper = _mm512_srli_epi16(tag, 2);
     upper = _mm512_mask_add_epi16(upper, kind_one, _mm512_and_si512(upper, WORDS(7)), WORDS(3));
     __m512i eleven_bits = _mm512_mask_mov_epi8(_mm512_slli_epi16(tag, 3), 0x5555555555555555, trailer);
-    return (Elements){_mm512_maskz_add_epi16(tags.valid, upper, WORDS(1)),
+    return (Elements){_mm512_maskz_add_epi16((__mmask32)tags.valid, upper, WORDS(1)),
                       _mm512_maskz_mov_epi16(copies, _mm512_mask_mov_epi16(trailer, kind_one, eleven_bits)), copies};
 }
 
@@ -129,27 +129,40 @@ VECTOR_INLINE __m512i store_sources(int32_t *sources, Tags tags, Elements elemen
     return all;
 }
 
-/* Parses whole blocks, each followed by another so that its literals lie within the input, and moves d->in. */
-VECTOR_INLINE void parse_round(SnappyDecoder *d, Round *round) {
+/* Takes whole blocks, each followed by another so that its literals lie within the input. Stages them, moves d->in
+ * past their elements, and returns how many it took. */
+static NOINLINE TARGET_AVX512 size_t find_round_tags(SnappyDecoder *d, uint8_t *stage, Tags *found) {
     const uint8_t *in = d->in;
-    uint8_t *stage = d->out_end + BLOCK_BYTES;
-    size_t out_offset = (size_t)(d->out - d->out_start), blocks = (size_t)(d->in_end - in) / BLOCK_BYTES - 1;
-    __m512i entry = _mm512_setzero_si512(), written = entry, all_sources = entry;
-    uint32_t count = 0, awkward_count = 0, near_count = 0, copy_count = 0, zero_distances = 0, exit = 0;
-    for (blocks = MIN(blocks, (size_t)ROUND_BLOCKS); blocks > 0; blocks--, in += BLOCK_BYTES, stage += BLOCK_BYTES) {
-        __m512i bytes = _mm512_loadu_si512(in), following = _mm512_loadu_si512(in + BLOCK_BYTES);
-        _mm512_storeu_si512(stage, bytes);
-        Tags tags = find_tags(bytes, entry);
-        entry = tags.exit;
-        exit = (uint8_t)_mm_cvtsi128_si32(_mm512_castsi512_si128(tags.exit));
-        if (LIKELY(exit < RARE)) tags.valid = 2 * tags.valid + 1;
+    size_t limit = MIN((size_t)(d->in_end - in) / BLOCK_BYTES - 1, (size_t)ROUND_BLOCKS), blocks = 0;
+    __m512i entry = _mm512_setzero_si512();
+    uint32_t exit = 0;
+    for (; blocks < limit && exit < RARE; blocks++, in += BLOCK_BYTES, stage += BLOCK_BYTES) {
+        __m512i bytes = _mm512_loadu_si512(in);
+        _mm512_store_si512(stage, bytes);
+        found[blocks] = find_tags(bytes, &entry);
+        exit = (uint8_t)_mm_cvtsi128_si32(_mm512_castsi512_si128(entry));
+        found[blocks].valid = 2 * found[blocks].valid + 1;
+    }
+    _mm512_store_si512(stage, _mm512_loadu_si512(in));
+    if (exit >= RARE) found[blocks - 1].valid /= 2;
+    d->in = in - (exit >= RARE ? BLOCK_BYTES : 0) + exit % BLOCK_BYTES;
+    return blocks;
+}
 
-        Elements elements = read_elements(bytes, following, tags);
+static NOINLINE TARGET_AVX512 void parse_round(SnappyDecoder *d, Round *round) {
+    uint8_t *stage = d->out_end + BLOCK_BYTES + -(uintptr_t)d->out_end % BLOCK_BYTES;
+    Tags found[ROUND_BLOCKS];
+    size_t out_offset = (size_t)(d->out - d->out_start), blocks = find_round_tags(d, stage, found);
+    size_t stage_offset = (size_t)(stage - d->out_start);
+    __m512i written = _mm512_setzero_si512(), all_sources = written;
+    uint32_t count = 0, awkward_count = 0, near_count = 0, copy_count = 0, zero_distances = 0;
+    for (size_t block = 0; block < blocks; block++, stage += BLOCK_BYTES, stage_offset += BLOCK_BYTES) {
+        Tags tags = found[block];
+        Elements elements = read_elements(_mm512_load_si512(stage), _mm512_load_si512(stage + BLOCK_BYTES), tags);
         __m512i ends = running_sums(elements.lengths);
         __m512i targets = _mm512_add_epi16(_mm512_sub_epi16(ends, elements.lengths), written);
         written = _mm512_add_epi16(written, _mm512_permutexvar_epi16(WORDS(BLOCK_ELEMENTS - 1), ends));
-        __m512i sources =
-            store_sources(round->sources + count, tags, elements, targets, out_offset, (size_t)(stage - d->out_start));
+        __m512i sources = store_sources(round->sources + count, tags, elements, targets, out_offset, stage_offset);
         all_sources = _mm512_or_si512(all_sources, sources);
         zero_distances |= _mm512_mask_testn_epi16_mask(elements.copies, elements.distances, elements.distances);
 
@@ -161,11 +174,8 @@ VECTOR_INLINE void parse_round(SnappyDecoder *d, Round *round) {
         awkward_count += (uint32_t)__builtin_popcount(awkward);
         copy_count += (uint32_t)__builtin_popcount(elements.copies);
         near_count += (uint32_t)__builtin_popcount(_mm512_mask_cmplt_epu16_mask(elements.copies, reaches, WORDS(FAR)));
-        count += (uint32_t)__builtin_popcount(tags.valid);
-        if (UNLIKELY(exit >= RARE)) break;
+        count += (uint32_t)__builtin_popcountll(tags.valid);
     }
-    _mm512_storeu_si512(stage, _mm512_loadu_si512(in));
-    d->in = in + exit % BLOCK_BYTES;
     round->count = count;
     round->awkward_count = awkward_count;
     round->near_count = near_count;

@@ -24,6 +24,47 @@ void values_gather(void *out, const void *values, uint32_t width, const uint32_t
     }
 }
 
+#if defined(__x86_64__)
+enum { REGISTER_VALUES = 64 };
+
+static ALWAYS_INLINE TARGET_AVX512 __m512i look_up_words(const __m512i *table, __m512i rows) {
+    return _mm512_mask_blend_epi32(_mm512_test_epi32_mask(rows, _mm512_set1_epi32(32)),
+                                   _mm512_permutex2var_epi32(table[0], rows, table[1]),
+                                   _mm512_permutex2var_epi32(table[2], rows, table[3]));
+}
+
+/* Values of 8 bytes are looked up as two words. Returns how many rows it did. */
+static TARGET_AVX512 uint32_t look_up_avx512(uint32_t *out, const uint32_t *values, uint32_t value_count,
+                                             uint32_t words, const uint32_t *rows, uint32_t count) {
+    __m512i tables[2][REGISTER_VALUES / 16] = {0};
+    for (size_t word = 0; word < words; word++)
+        for (size_t i = 0; i < value_count; i++) memcpy((uint32_t *)tables[word] + i, values + i * words + word, 4);
+    const __m512i first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i second = _mm512_add_epi32(first, _mm512_set1_epi32(8));
+    size_t i = 0;
+    for (; words == 1 && i + 16 <= count; i += 16)
+        _mm512_storeu_si512(out + i, look_up_words(tables[0], _mm512_loadu_si512(rows + i)));
+    for (; words == 2 && i + 16 <= count; i += 16) {
+        __m512i wanted = _mm512_loadu_si512(rows + i);
+        __m512i low = look_up_words(tables[0], wanted), high = look_up_words(tables[1], wanted);
+        _mm512_storeu_si512(out + 2 * i, _mm512_permutex2var_epi32(low, first, high));
+        _mm512_storeu_si512(out + 2 * i + 16, _mm512_permutex2var_epi32(low, second, high));
+    }
+    return (uint32_t)i;
+}
+#endif
+
+void values_look_up(void *out, const void *values, uint32_t value_count, uint32_t width, const uint32_t *rows,
+                    uint32_t count) {
+    uint32_t done = 0;
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && (width == 4 || width == 8) && value_count <= REGISTER_VALUES &&
+        count >= 4 * REGISTER_VALUES)
+        done = look_up_avx512(out, values, value_count, width / 4, rows, count);
+#endif
+    values_gather((char *)out + (size_t)done * width, values, width, rows + done, count - done);
+}
+
 static ALWAYS_INLINE void fill_ints(void *restrict out, const void *value, const uint32_t width, uint32_t count) {
     int64_t repeated = load_int(value, 0, width);
     for (size_t i = 0; i < count; i++) store_int(out, i, width, repeated);

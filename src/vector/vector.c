@@ -74,7 +74,7 @@ const Vector *vector_flat_narrow(Arena *arena, const Vector *vector) {
     if (vector->form == VECTOR_CONSTANT)
         values_fill(flat->values, entries->values, entries->width, count);
     else
-        values_gather(flat->values, entries->values, entries->width, vector->indices, count);
+        values_look_up(flat->values, entries->values, entries->count, entries->width, vector->indices, count);
     for (uint32_t i = 0; i < vector->type->fields.count; i++) {
         const Vector *child = entries->children[i];
         if (vector->type->id != TYPE_STRUCT)
