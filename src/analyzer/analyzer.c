@@ -5,7 +5,7 @@
 #include "eval/eval.h"
 
 /* Views and CTEs are copied for each use, so a short text can stand for an enormous plan. */
-enum { MAX_STEPS = 5000000, MAX_COLUMNS = 1000000 };
+enum { MAX_RELATIONS = 200000, MAX_COLUMNS = 1000000 };
 
 void analyzer_at(const Analyzer *analyzer, Position position) {
     /* A place in a view's text would mislead, so an error there is placed where the view is used. */
@@ -26,10 +26,14 @@ void analyzer_step(const Analyzer *analyzer, Position position) {
     analyzer_at(analyzer, position);
     error_check_stack();
     query_check(analyzer->query);
-    if (++analyzer->analysis->step_count > MAX_STEPS || analyzer->query->last_column_id > MAX_COLUMNS)
+}
+
+void analyzer_add_relations(const Analyzer *analyzer, uint32_t count) {
+    analyzer->analysis->relation_count += count;
+    if (analyzer->analysis->relation_count > MAX_RELATIONS || analyzer->query->last_column_id > MAX_COLUMNS)
         error_raise("QUERY_TOO_COMPLEX",
-                    "With its views and CTEs written out, the query has more than %d expressions or %d columns.",
-                    MAX_STEPS, MAX_COLUMNS);
+                    "With its views and CTEs written out, the query has more than %d operators or %d columns.",
+                    MAX_RELATIONS, MAX_COLUMNS);
 }
 
 /* A rewrite tells columns apart by id, so a column that is selected twice needs a second one. */
@@ -92,6 +96,7 @@ static Resolved *resolve_kind(const Analyzer *analyzer, const Relation *relation
 
 Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation) {
     analyzer_step(analyzer, relation->position);
+    analyzer_add_relations(analyzer, 1);
     Resolved *resolved = resolve_kind(analyzer, relation);
     if (!relation->plan_id) return resolved;
     if (resolved->plan_id) resolved = resolved_over(analyzer, resolved, resolved->plan);

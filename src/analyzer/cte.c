@@ -3,10 +3,13 @@
 #include "analyzer/resolve.h"
 
 static Cte *define(const Analyzer *analyzer, const Relation *definition, bool recursive) {
+    uint32_t relations_before = analyzer->analysis->relation_count;
     Cte *cte = arena_new(analyzer->arena, Cte);
     *cte = (Cte){definition->name,
                  recursive ? resolve_recursion(analyzer, definition) : resolve_plan(analyzer, definition),
                  .next = analyzer->ctes};
+    cte->relation_count = analyzer->analysis->relation_count - relations_before;
+    analyzer->analysis->relation_count = relations_before;
     if (!analyzer->outer || !plan_is_correlated(cte->plan)) cte->shared_id = ++analyzer->query->last_column_id;
     list_push(analyzer->arena, &analyzer->analysis->ctes, cte);
     return cte;
@@ -33,6 +36,7 @@ Resolved *cte_use(const Analyzer *analyzer, const char *name) {
     if (!cte->plan)
         error_raise("INVALID_RECURSIVE_CTE",
                     "The recursive CTE `%s` must be a UNION ALL, and only its last part may read it.", name);
+    analyzer_add_relations(analyzer, cte->relation_count);
     const Plan *plan = cte->use_count++ ? plan_renumber(analyzer->query, cte->plan) : cte->plan;
     if (!cte->shared_id) return resolved_new(analyzer, plan);
     Plan *shared = plan_new(analyzer->arena, PLAN_SHARED, plan);

@@ -1,6 +1,10 @@
 /* Expressions, but for names (names.c) and calls (call.c). Types and casts come from func/func.h. */
 #include "analyzer/resolve.h"
 
+/* BETWEEN, nullif and the like repeat an operand, so nesting them doubles an expression at each level. Measuring walks
+ * all of it, so that is done only every few levels. */
+enum { MAX_OPERATIONS = 500000, LEVELS_PER_MEASURE = 8 };
+
 bool ast_is_ordinal(const Relation *relation, const Ast *ast) {
     return ast->kind == AST_LITERAL && !relation->no_ordinals && ast->literal->type->id == TYPE_INT &&
            !ast->literal->nullable;
@@ -132,11 +136,30 @@ static const Expr *combine(const Analyzer *analyzer, const Ast *ast, ExprList ar
         return expr_and(arena, EXPRS(arena, func_compare(query, CMP_GE, first, args.items[1]),
                                      func_compare(query, CMP_LE, first, args.items[2])));
     case AST_IN: return func_in(query, args);
-    case AST_CASE: return func_case(query, args);
+
     case AST_SUBSCRIPT: return func_call(query, "subscript", args);
     case AST_FIELD: return resolve_field(analyzer, first, ast->name);
     default: return first; /* An alias or a sort order, where it has no effect. */
     }
+}
+
+/* CASE x WHEN arrives as comparisons that share x, which is resolved once. */
+static const Expr *resolve_case(const Scope *scope, const Ast *ast) {
+    const Analyzer *analyzer = scope->analyzer;
+    const Ast *shared = NULL;
+    const Expr *operand = NULL;
+    ExprList args = {0};
+    list_each (arg, ast->args) {
+        if ((*arg)->kind != AST_COMPARE) {
+            list_push(analyzer->arena, &args, resolve_expr(scope, *arg));
+            continue;
+        }
+        if ((*arg)->args.items[0] != shared) operand = resolve_expr(scope, shared = (*arg)->args.items[0]);
+        const Expr *value = resolve_expr(scope, (*arg)->args.items[1]);
+        list_push(analyzer->arena, &args, func_compare(analyzer->query, (*arg)->op, operand, value));
+    }
+    analyzer_at(analyzer, ast->position);
+    return func_case(analyzer->query, args);
 }
 
 static const Expr *resolve_operator(const Scope *scope, const Ast *ast) {
@@ -146,13 +169,13 @@ static const Expr *resolve_operator(const Scope *scope, const Ast *ast) {
     return combine(scope->analyzer, ast, args);
 }
 
-const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
+static const Expr *resolve_kind(const Scope *scope, const Ast *ast) {
     Arena *arena = scope->analyzer->arena;
-    analyzer_step(scope->analyzer, ast->position);
     switch (ast->kind) {
     case AST_LITERAL: return ast->literal;
     case AST_COLUMN: return resolve_column(scope, ast);
     case AST_CALL: return resolve_call(scope, ast);
+    case AST_CASE: return resolve_case(scope, ast);
     case AST_ROW: return resolve_row(scope, ast);
     case AST_SCALAR_SUBQUERY: return resolve_scalar_subquery(scope, ast);
     case AST_EXISTS:
@@ -176,6 +199,24 @@ const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
         error_raise("UNSUPPORTED_GROUPING_EXPRESSION", "Grouping sets can only be used in GROUP BY.");
     default: return resolve_operator(scope, ast);
     }
+}
+
+static void count_operations(const Expr *expr, uint32_t *count) {
+    if (!expr->args.count) return;
+    error_check_stack();
+    if (++*count > MAX_OPERATIONS)
+        error_raise("QUERY_TOO_COMPLEX", "Written out in full, the expression has more than %d operations.",
+                    MAX_OPERATIONS);
+    list_each (arg, expr->args) count_operations(*arg, count);
+}
+
+const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
+    Analysis *analysis = scope->analyzer->analysis;
+    analyzer_step(scope->analyzer, ast->position);
+    analysis->expression_depth++;
+    const Expr *expr = resolve_kind(scope, ast);
+    if (--analysis->expression_depth % LEVELS_PER_MEASURE == 0) count_operations(expr, &(uint32_t){0});
+    return expr;
 }
 
 ExprList resolve_exprs(const Scope *scope, AstList asts) {

@@ -25,15 +25,16 @@ typedef struct Cte {
     const char *name;
     const Plan *plan;   /* NULL while the anchor of a recursion is resolved. */
     uint32_t shared_id; /* 0 if it has no one result, as when it reads an outer query's columns. */
-    uint32_t use_count;
+    uint32_t use_count, relation_count;
     struct Cte *next; /* Those that it sees, which it hides if they have its name. */
 } Cte;
 
 /* What one statement's analysis changes as it goes. */
 struct Analysis {
     const RelationSource *source;
-    Position position;   /* Added to any error. */
-    uint32_t step_count; /* Nodes resolved. */
+    Position position;       /* Added to any error. */
+    uint32_t relation_count; /* With each use of a CTE in full. */
+    uint32_t expression_depth;
     LIST(OpenTable) tables;
     LIST(Cte *) ctes;
 };
@@ -141,8 +142,10 @@ struct Scope {
 void analyzer_at(const Analyzer *analyzer, Position position);
 _Noreturn void analyzer_fail(const Analyzer *analyzer, Position position, const char *class_name, const char *format,
                              ...) PRINTF_LIKE(4);
-/* Called for each node: checks the limits. */
+/* Called for each node: notes its place, and checks the stack and for cancellation. */
 void analyzer_step(const Analyzer *analyzer, Position position);
+/* Raises once the plan is too large. */
+void analyzer_add_relations(const Analyzer *analyzer, uint32_t count);
 Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation);
 Resolved *resolve_input(const Analyzer *analyzer, const Relation *relation);
 
