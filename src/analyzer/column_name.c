@@ -163,7 +163,9 @@ static void write_call(Writer *writer, const Ast *call) {
     Scope inner = *around;
     inner.in_aggregate |= function && function->aggregate && !call->window;
     writer->scope = &inner;
-    write_form(writer, call_form(around->analyzer, call), call->args);
+    Ast plain = *call;
+    plain.args = arguments_by_position(writer->out.arena, call);
+    write_form(writer, call_form(around->analyzer, &plain), plain.args);
     if (call->within_group.count) {
         write_form(writer, " WITHIN GROUP (ORDER BY $1", call->within_group.items[0]->args);
         buffer_puts(&writer->out, call->within_group.items[0]->descending ? " DESC)" : ")");

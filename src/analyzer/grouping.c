@@ -9,45 +9,6 @@ Grouping *grouping_create(const Analyzer *analyzer, const Resolved *input) {
     return grouping;
 }
 
-static bool is_commutative(const Expr *expr) {
-    if (expr->args.count != 2) return false;
-    if (expr->kind == EXPR_CALL) return !strcmp(expr->function->name, "+") || !strcmp(expr->function->name, "*");
-    return expr->kind == EXPR_AND || expr->kind == EXPR_OR ||
-           (expr->kind == EXPR_COMPARE && (expr->op == CMP_EQ || expr->op == CMP_NE));
-}
-
-static bool same_value(Arena *arena, const Expr *a, const Expr *b);
-
-static bool same_lambda(Arena *arena, const Expr *a, const Expr *b) {
-    uint32_t count = a->args.count - 1;
-    ColumnList variables = {0};
-    for (uint32_t i = 0; i < count; i++) list_push(arena, &variables, expr_as_column(b->args.items[i]));
-    return same_value(arena, a->args.items[count],
-                      expr_replace_columns(arena, b->args.items[count], variables, a->args));
-}
-
-/* As expr_equal, but a + b is b + a, and the names of a lambda's variables do not count. */
-static bool same_value(Arena *arena, const Expr *a, const Expr *b) {
-    if (a == b) return true;
-    Expr a_node = *a, b_node = *b;
-    a_node.args.count = b_node.args.count = 0;
-    if (a->args.count != b->args.count || !expr_equal(&a_node, &b_node)) return false;
-    if (a->kind == EXPR_LAMBDA) return same_lambda(arena, a, b);
-    error_check_stack();
-    const Expr **first = a->args.items, **second = b->args.items;
-    uint32_t same = 0;
-    while (same < a->args.count && same_value(arena, first[same], second[same])) same++;
-    if (same == a->args.count) return true;
-    return !same && is_commutative(a) && same_value(arena, first[0], second[1]) &&
-           same_value(arena, first[1], second[0]);
-}
-
-static int find_value(Arena *arena, ExprList exprs, const Expr *expr) {
-    for (uint32_t i = 0; i < exprs.count; i++)
-        if (same_value(arena, exprs.items[i], expr)) return (int)i;
-    return -1;
-}
-
 const Expr *grouping_add_aggregate(const Analyzer *analyzer, Grouping *grouping, const Expr *aggregate,
                                    const char *name) {
     Arena *arena = analyzer->arena;
@@ -149,7 +110,7 @@ static const Expr *rewrite(const Analyzer *analyzer, const Grouping *grouping, c
         list_each (call, grouping->calls)
             if (call->column.id == expr->column) return call_value(analyzer, grouping, call);
     if (!expr->args.count && !expr->filter && !expr->subquery) return expr;
-    Expr *copy = expr_clone(arena, expr);
+    Expr *copy = expr_clone(arena, expose_keys(arena, grouping->keys, expr));
     bool more_nullable = false;
     list_each (arg, copy->args) {
         const Expr *rewritten = rewrite(analyzer, grouping, *arg, false);

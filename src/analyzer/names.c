@@ -170,7 +170,7 @@ static Item *find_item(const Scope *scope, const Ast *column) {
     const char *name = column->parts.items[0];
     Item *found = NULL;
     list_each (item, *scope->items) {
-        if (!(item->is_alias || scope->rule == NAMES_HAVING) || !names_match(analyzer, item->column.name, name))
+        if (!(item->is_alias || scope->rule != NAMES_SELECT) || !names_match(analyzer, item->column.name, name))
             continue;
         if (found && scope->rule == NAMES_SELECT)
             analyzer_fail(analyzer, column->position, "AMBIGUOUS_LATERAL_COLUMN_ALIAS",

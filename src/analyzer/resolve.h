@@ -111,7 +111,7 @@ struct Grouping {
 typedef enum NameRule {
     NAMES_INPUT,
     NAMES_SELECT,   /* Then the aliases of earlier items. */
-    NAMES_GROUP_BY, /* Then the aliases of all items. */
+    NAMES_GROUP_BY, /* Then all items. */
     NAMES_HAVING,   /* Only the input's that are keys, then all items. */
     NAMES_BELOW,    /* Then those of the selects below. */
 } NameRule;
@@ -256,6 +256,17 @@ const Plan *generator_plan(Arena *arena, const Plan *input, Generator generator)
 const char *item_name(const Scope *scope, const Ast *ast);
 /* The expression as Spark writes it in names and messages. */
 const char *ast_text(const Scope *scope, const Ast *ast);
+
+/* named_arguments.c */
+
+AstList arguments_by_position(Arena *arena, const Ast *call);
+
+/* same_value.c */
+
+/* The place of the first expression that has its value, or -1. */
+int find_value(Arena *arena, ExprList exprs, const Expr *expr);
+/* The same condition with a key as an argument, where flattening had hidden one: a AND b in a AND b AND c. */
+const Expr *expose_keys(Arena *arena, ExprList keys, const Expr *expr);
 
 /* grouping.c */
 

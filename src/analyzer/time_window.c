@@ -17,7 +17,8 @@ static void find_calls(Arena *arena, AstList asts, AstList *calls) {
     list_each (ast, asts) {
         if (ast_is_time_window(*ast))
             list_push(arena, calls, *ast);
-        else
+        else if ((*ast)->kind !=
+                 AST_CASE) /* Its branches share their operand, which would be searched again and again. */
             find_calls(arena, (*ast)->args, calls);
     }
 }
