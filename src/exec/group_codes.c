@@ -15,6 +15,8 @@ enum {
     DIRECT_PLACES_PER_GROUP = 32, /* What dense enough means. */
     MAX_INTERNED = 1 << 17,       /* Past this, interning costs more cache misses than hashing whole keys. */
     INTERNED_BITS = 17,
+    PREFETCH_GROUPS = 1 << 16,
+    PREFETCH_DISTANCE = 40,
 };
 
 static uint64_t *group_codes(const GroupIndex *index) {
@@ -169,9 +171,11 @@ static void rebuild(GroupIndex *index, size_t expected_groups) {
     uint32_t count = index->group_count;
     index->mode = direct_pays(index, expected_groups) ? KEYS_DIRECT : KEYS_PACKED;
     if (index->mode == KEYS_PACKED) {
-        packed_start(index, group_slot_bits(expected_groups));
+        packed_start(index, group_slot_bits(MAX(expected_groups, index->last_group_count)));
         uint32_t *slots = index->slots.data, shift = 64 - index->slot_bits, mask = (1U << index->slot_bits) - 1;
         for (uint32_t group = 0; group < count; group++) {
+            if (group + PREFETCH_DISTANCE < count)
+                __builtin_prefetch(&slots[packed_slot(codes[group + PREFETCH_DISTANCE], shift)]);
             size_t slot = packed_slot(codes[group], shift);
             while (slots[slot] != NO_GROUP) slot = (slot + 1) & mask;
             slots[slot] = group;
@@ -211,22 +215,45 @@ static ALWAYS_INLINE void packed_slots_loop(uint32_t *restrict places, const uin
 SIMD_KERNEL(void, packed_slots, (uint32_t * places, const uint64_t *codes, uint32_t count, uint32_t shift),
             (places, codes, count, shift))
 
-/* A first pass without branches settles the rows whose group is in its own slot, and overlaps their cache misses. */
+/* Takes each row to the slot that is empty or has its group. All rows take one step before any takes the next: without
+ * branches, their cache misses overlap. */
+static void packed_find(const GroupIndex *index, const uint64_t *codes, uint32_t count, uint32_t *places, uint32_t *ids,
+                        uint32_t *rows) {
+    const uint64_t *known = group_codes(index);
+    const uint32_t *slots = index->slots.data;
+    uint32_t mask = (1U << index->slot_bits) - 1, left = 0;
+    packed_slots(places, codes, count, 64 - index->slot_bits);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) ids[i] = slots[places[i]];
+    bool prefetch = index->group_count >= PREFETCH_GROUPS;
+    for (uint32_t i = 0; i < count; i++) {
+        if (prefetch && i + PREFETCH_DISTANCE < count) __builtin_prefetch(&known[(int32_t)ids[i + PREFETCH_DISTANCE]]);
+        rows[left] = i;
+        left += (ids[i] != NO_GROUP) & (known[(int32_t)ids[i]] != codes[i]);
+    }
+    while (left) {
+        uint32_t stepping = left;
+        left = 0;
+        for (uint32_t i = 0; i < stepping; i++) {
+            uint32_t row = rows[i];
+            ids[row] = slots[places[row] = (places[row] + 1) & mask];
+            __builtin_prefetch(&known[(int32_t)ids[row]]);
+        }
+        for (uint32_t i = 0; i < stepping; i++) {
+            uint32_t row = rows[left] = rows[i];
+            left += (ids[row] != NO_GROUP) & (known[(int32_t)ids[row]] != codes[row]);
+        }
+    }
+}
+
 static uint32_t packed_add(GroupIndex *index, Arena *scratch, const uint64_t *codes, uint32_t count, uint32_t *ids,
                            uint32_t *rows) {
     reserve_codes(index, count);
     uint64_t *known = group_codes(index);
     uint32_t *slots = index->slots.data, *places = arena_array(scratch, uint32_t, count);
-    uint32_t mask = (1U << index->slot_bits) - 1, next = index->group_count, missed_count = 0, new_count = 0;
-    packed_slots(places, codes, count, 64 - index->slot_bits);
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < count; i++) ids[i] = slots[places[i]];
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < count; i++) {
-        rows[missed_count] = i;
-        missed_count += (ids[i] == NO_GROUP) | (known[(int32_t)ids[i]] != codes[i]);
-    }
-    for (uint32_t i = 0; i < missed_count; i++) {
+    uint32_t mask = (1U << index->slot_bits) - 1, next = index->group_count, new_count = 0;
+    packed_find(index, codes, count, places, ids, rows);
+    for (uint32_t i = 0, missed_count = group_list_missed(ids, count, rows); i < missed_count; i++) {
         uint32_t row = rows[i], slot = places[row], fresh = next + new_count, id = 0;
         known[fresh] = codes[row]; /* So an empty slot, read as the next group, ends the search too. */
         while (known[id = MIN(slots[slot], fresh)] != codes[row]) slot = (slot + 1) & mask;
@@ -360,7 +387,10 @@ bool group_codes_add(GroupIndex *index, Arena *scratch, const Vector *const *key
 /* A layout that needed a hash table is dropped, since the next keys may be closer together. */
 void group_codes_clear(GroupIndex *index) {
     direct_clear(index);
-    if (index->mode == KEYS_PACKED) index->has_layout = false;
+    if (index->mode == KEYS_PACKED) {
+        index->has_layout = false;
+        index->last_group_count = index->group_count;
+    }
     for (KeyField *field = index->fields; field < index->fields + index->key_count; field++) {
         bool stale = field->interner && field->interner->group_count > MAX_INTERNED / 2;
         if (stale) group_index_clear(field->interner);

@@ -17,9 +17,9 @@
 
 enum {
     MIN_SLOT_BITS = 8,
-    SPARSE_GROUPS = 1 << 15, /* Tables for fewer groups stay in cache even at a quarter full, and collide less. */
+    SPARSE_GROUPS = 1 << 16, /* Tables for fewer groups stay in cache even at a quarter full, and collide less. */
     PREFETCH_SLOT_BITS = 16,
-    PREFETCH_DISTANCE = 24,
+    PREFETCH_DISTANCE = 40,
     REGISTER_TABLE_COUNT = 32, /* What two AVX-512 registers hold. */
 };
 
@@ -129,17 +129,8 @@ static TARGET_AVX512 uint32_t list_missed_avx512(const uint32_t *ids, uint32_t c
 }
 #endif
 
-uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t *places, uint32_t count, uint32_t *ids,
-                      uint32_t *missed) {
-    uint32_t done = 0, missed_count = 0;
-#if defined(__x86_64__)
-    if (cpu_level == CPU_AVX512 && table_count <= REGISTER_TABLE_COUNT)
-        done = lookup_in_registers(table, table_count, places, count, ids);
-#endif
-#pragma GCC unroll 4
-    for (size_t i = done; i < count; i++) ids[i] = table[places[i]];
-    uint32_t all = 0;
-    done = 0;
+uint32_t group_list_missed(const uint32_t *ids, uint32_t count, uint32_t *missed) {
+    uint32_t done = 0, missed_count = 0, all = 0;
 #if defined(__x86_64__)
     if (cpu_level == CPU_AVX512) done = list_missed_avx512(ids, count, missed, &missed_count);
 #endif
@@ -149,6 +140,18 @@ uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t 
         missed_count += ids[i] == NO_GROUP;
     }
     return missed_count;
+}
+
+uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t *places, uint32_t count, uint32_t *ids,
+                      uint32_t *missed) {
+    uint32_t done = 0;
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && table_count <= REGISTER_TABLE_COUNT)
+        done = lookup_in_registers(table, table_count, places, count, ids);
+#endif
+#pragma GCC unroll 4
+    for (size_t i = done; i < count; i++) ids[i] = table[places[i]];
+    return group_list_missed(ids, count, missed);
 }
 
 /* Ascending. */
@@ -233,21 +236,49 @@ static void hashed_take_over(GroupIndex *index, Arena *scratch) {
     for (uint32_t group = 0; group < index->group_count; group++) hashed_place(index, hashes[group] << 32 | group);
 }
 
-/* Takes the first group with the same hash bits, or makes one. Returns how many rows made one. */
-static ALWAYS_INLINE uint32_t hashed_probe(GroupIndex *index, const uint64_t *hashes, uint32_t count, uint32_t *ids,
-                                           uint32_t *new_rows, const bool prefetch) {
-    uint64_t *slots = index->slots.data, mask = (1ULL << index->slot_bits) - 1;
-    uint32_t shift = 64 - index->slot_bits, new_count = 0, next = index->group_count;
+/* Takes each row to the first slot that is empty or has its hash bits. All rows take one step before any takes the
+ * next: without branches, their cache misses overlap. */
+static void hashed_find(const GroupIndex *index, const uint64_t *hashes, uint32_t count, uint32_t *places,
+                        uint32_t *ids, uint32_t *rows) {
+    const uint64_t *slots = index->slots.data;
+    uint32_t shift = 32 - index->slot_bits, mask = (1U << index->slot_bits) - 1, left = 0;
+    for (size_t i = 0; i < count; i++) places[i] = (uint32_t)hashes[i] >> shift;
+    bool prefetch = index->slot_bits >= PREFETCH_SLOT_BITS;
     for (uint32_t i = 0; i < count; i++) {
-        if (prefetch && i + PREFETCH_DISTANCE < count)
-            __builtin_prefetch(&slots[hashes[i + PREFETCH_DISTANCE] << 32 >> shift]);
-        uint64_t tag = hashes[i] << 32, slot = tag >> shift;
-        while ((slots[slot] ^ tag) >> 32 && slots[slot] != EMPTY_SLOT) slot = (slot + 1) & mask;
-        bool is_new = slots[slot] == EMPTY_SLOT;
-        ids[i] = is_new ? next + new_count : (uint32_t)slots[slot];
-        slots[slot] = tag | ids[i];
-        new_rows[new_count] = i;
-        new_count += is_new;
+        if (prefetch && i + PREFETCH_DISTANCE < count) __builtin_prefetch(&slots[places[i + PREFETCH_DISTANCE]]);
+        uint64_t entry = slots[places[i]];
+        ids[i] = (uint32_t)entry;
+        rows[left] = i;
+        left += (entry != EMPTY_SLOT) & (entry >> 32 != (uint32_t)hashes[i]);
+    }
+    while (left) {
+        uint32_t stepping = left;
+        left = 0;
+        for (uint32_t i = 0; i < stepping; i++) {
+            uint32_t row = rows[i];
+            uint64_t entry = slots[places[row] = (places[row] + 1) & mask];
+            ids[row] = (uint32_t)entry;
+            rows[left] = row;
+            left += (entry != EMPTY_SLOT) & (entry >> 32 != (uint32_t)hashes[row]);
+        }
+    }
+}
+
+/* Gives each row the first group with the same hash bits, or a new one. Returns how many rows, in `rows`, made one. */
+static uint32_t hashed_probe(GroupIndex *index, Arena *scratch, const uint64_t *hashes, uint32_t count, uint32_t *ids,
+                             uint32_t *rows) {
+    uint64_t *slots = index->slots.data;
+    uint32_t *places = arena_array(scratch, uint32_t, count);
+    uint32_t mask = (1U << index->slot_bits) - 1, new_count = 0, next = index->group_count;
+    hashed_find(index, hashes, count, places, ids, rows);
+    for (uint32_t i = 0, missed_count = group_list_missed(ids, count, rows); i < missed_count; i++) {
+        uint32_t row = rows[i], slot = places[row];
+        uint64_t tag = hashes[row] << 32;
+        while (slots[slot] != EMPTY_SLOT && (slots[slot] ^ tag) >> 32) slot = (slot + 1) & mask;
+        uint32_t id = ids[row] = MIN((uint32_t)slots[slot], next + new_count);
+        slots[slot] = tag | id;
+        rows[new_count] = row;
+        new_count += id == next + new_count;
     }
     return new_count;
 }
@@ -272,8 +303,7 @@ static void hashed_add(GroupIndex *index, Arena *scratch, const Vector *const *k
     hashed_reserve(index, scratch, (size_t)index->group_count + count);
     const uint64_t *hashes = vector_hash(scratch, keys, index->key_count, count);
     uint32_t *rows = arena_array(scratch, uint32_t, count);
-    uint32_t new_count = index->slot_bits >= PREFETCH_SLOT_BITS ? hashed_probe(index, hashes, count, ids, rows, true)
-                                                                : hashed_probe(index, hashes, count, ids, rows, false);
+    uint32_t new_count = hashed_probe(index, scratch, hashes, count, ids, rows);
     group_keys_append(index, scratch, keys, rows, new_count);
     if (new_count == count) return;
 

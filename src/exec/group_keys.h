@@ -45,6 +45,7 @@ struct GroupIndex {
     /* KEYS_PACKED holds a group in each slot, and KEYS_HASHED a group under 32 bits of its hash. */
     Block slots;
     uint32_t slot_bits;
+    uint32_t last_group_count; /* Before it was last cleared: the next keys are likely to be as many. */
 
     DictionaryGroups dictionary;
 };
@@ -52,6 +53,8 @@ struct GroupIndex {
 /* Stores the given rows as the next groups. */
 void group_keys_append(GroupIndex *index, Arena *scratch, const Vector *const *keys, const uint32_t *rows,
                        uint32_t count);
+/* Writes the rows that have NO_GROUP, and returns how many they are. */
+uint32_t group_list_missed(const uint32_t *ids, uint32_t count, uint32_t *missed);
 /* Sets ids[i] to table[places[i]], writes the rows that got NO_GROUP, and returns how many those are. */
 uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t *places, uint32_t count, uint32_t *ids,
                       uint32_t *missed);

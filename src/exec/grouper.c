@@ -26,6 +26,7 @@ enum {
     BYPASS_ROWS_PER_TRIAL_ROW = 30, /* So trying the table again costs a few percent. */
     FEW_TABLES = 4,                 /* Merging in pairs leaves cores idle, but for this many it still beats hashing. */
     SMALL_TABLE_GROUPS = 1 << 13,
+    COLLECTED_EARLY_ROWS = 1 << 15,
     HOT_BUCKET_ROWS = 1 << 19,
     MORSEL_GROUPS = 1 << 14,
 };
@@ -155,6 +156,12 @@ static bool growing_pays(const Grouper *grouper, const Local *local, double foun
     return (double)bytes / groups * final_groups <= (double)table_budget(grouper) && rows >= 3 * final_groups;
 }
 
+static bool collects(const GroupLayout *layout) {
+    for (uint32_t i = 0; i < layout->stream_count; i++)
+        if (layout->streams[i]->collects) return true;
+    return false;
+}
+
 static void judge_table(Grouper *grouper, Worker *worker, Local *local, double found_share) {
     uint32_t groups = group_table_count(local->table);
     size_t bytes = group_table_bytes(local->table);
@@ -166,6 +173,11 @@ static void judge_table(Grouper *grouper, Worker *worker, Local *local, double f
     if (group_chunks_are_open(grouper->chunks) && (is_full || groups >= grouper->exec->batch_rows / 2) &&
         set_aside(grouper, worker, local))
         return;
+    if (collects(grouper->layout) && (is_full || local->table_rows >= COLLECTED_EARLY_ROWS)) {
+        local->bypass_left = UINT64_MAX; /* Grouping cannot shrink these rows, and buckets are finished in parallel. */
+        flush(grouper, worker, local);
+        return;
+    }
     if (!is_full && groups < local->judged_at) return;
     if (!is_full && growing_pays(grouper, local, found_share, bytes)) {
         local->judged_at *= 2;
@@ -274,7 +286,8 @@ static bool needs_splitting(const Grouper *grouper, uint32_t bucket) {
     Bucket size = bucket_size(grouper, bucket);
     /* What the last split did not shrink is one group that collects its values. */
     if (grouper->depth == MAX_DEPTH || (grouper->depth && size.bytes > grouper->parent_bytes / 2)) return false;
-    bool is_hot = size.row_count > HOT_BUCKET_ROWS && size.row_count > all_rows / MIN(worker_count, 32U);
+    bool is_hot = !collects(grouper->layout) && size.row_count > HOT_BUCKET_ROWS &&
+                  size.row_count > all_rows / MIN(worker_count, 32U);
     return is_hot || size.bytes > MAX(memory_limit() / BUCKET_SHARE / worker_count, (size_t)LEAST_FLUSHED_BYTES);
 }
 

@@ -109,7 +109,6 @@ static void plan_aggregate_call(Window *window, WindowCall *call) {
         list_push(arena, &call->is_ordinal, plain != *argument);
         list_push(arena, &call->argument_columns, column_for(window, plain));
     }
-    list_each (accumulator, call->aggregates->accumulators) call->collects |= !accumulator->ops->scan;
 }
 
 static WindowCall plan_call(Window *window, const Plan *plan, uint32_t index) {
@@ -265,7 +264,7 @@ static void drain_sort(Window *window, Arena *arena) {
     for (uint32_t i = 0; i < exec->worker_count; i++) {
         window->last_frames[i] = arena_zeros(arena, LastFrame, window->plan.calls.count);
         for (uint32_t call = 0; call < window->plan.calls.count; call++)
-            if (window->plan.calls.items[call].collects) window->last_frames[i][call].arena = arena_create(arena);
+            if (window->plan.calls.items[call].aggregates) window->last_frames[i][call].arena = arena_create(arena);
     }
     exec_morsels(exec, DIVIDE_UP(window->sorted.segment_count, SEGMENTS_PER_MORSEL), emit_pages, window);
 }

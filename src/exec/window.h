@@ -28,7 +28,6 @@ typedef struct WindowCall {
     const Aggregates *aggregates;
     IndexList argument_columns;
     LIST(bool) is_ordinal; /* Per argument: whether it stands for the row's position. */
-    bool collects;         /* Its state grows with the rows. */
 } WindowCall;
 
 typedef struct WindowPlan {

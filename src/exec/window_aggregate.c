@@ -160,7 +160,8 @@ static void add_segment(FrameGroups groups, const Segment *segment) {
     if (frames.count) {
         const Vector **arguments = arguments_of(arena, groups.call, segment, pass_load(groups.pass, segment));
         uint64_t spanned = frames.ends[frames.count - 1] - frames.starts[0];
-        if (groups.call->collects || frames.total_rows <= MAX(spanned * SHORT_FRAME_ROWS, (uint64_t)FEW_ROWS))
+        if (groups.call->aggregates->collects ||
+            frames.total_rows <= MAX(spanned * SHORT_FRAME_ROWS, (uint64_t)FEW_ROWS))
             add_one_by_one(&groups, arguments, frames);
         else
             add_by_scans(&groups, arguments, frames);
@@ -207,7 +208,7 @@ static const Vector *aggregate_frames(FrameGroups groups) {
         int64_t start = next_after(groups.starts, groups.count, &next_start, segment->first);
         int64_t end = next_after(groups.ends, groups.count, &next_end, segment->first);
         const Segment *stop = segment_at(sorted, MIN(start, end));
-        if (stop == segment || groups.call->collects) {
+        if (stop == segment || groups.call->aggregates->collects) {
             add_segment(groups, segment++);
         } else {
             add_whole_segments(groups, (uint32_t)(segment - sorted->segments), (uint32_t)(stop - sorted->segments));
@@ -256,7 +257,7 @@ const Vector *window_aggregate(Pass *pass, uint32_t call_index) {
     }
     const CallSummary *summary = pass->sorted->summaries ? &pass->sorted->summaries[call_index] : NULL;
     FrameGroups groups = {pass, call, summary, arena, starts, ends, last + 1};
-    const Vector *results = !call->collects ? aggregate_frames(groups)
+    const Vector *results = !call->aggregates->collects ? aggregate_frames(groups)
                             : last == 0 && pass->last_frames
                                 ? aggregate_lone_frame(groups, &pass->last_frames[call_index])
                                 : aggregate_in_steps(groups);

@@ -97,7 +97,7 @@ typedef struct Survey {
 } Survey;
 
 static bool has_totals(const WindowCall *call) {
-    return call->function == WINDOW_AGGREGATE && !call->collects;
+    return call->function == WINDOW_AGGREGATE && !call->aggregates->collects;
 }
 
 static void keep_edges(Segment *segment, const Pass *pass, IndexList columns, Arena *kept) {

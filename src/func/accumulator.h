@@ -81,10 +81,11 @@ void state_count_rows(int64_t *counts, uint32_t group_count, const uint32_t *ids
 
 /* () or any arguments -> BIGINT */
 extern const AccumulatorOps accumulate_count;
-/* (stored as an integer) -> DECIMAL(38,0), the unscaled total modulo 2^128; for the widest decimals also a BIGINT,
- * the multiples of 2^128. */
+/* (stored as an integer) -> two or three signed BIGINT limbs; the unscaled total is the sum of limb i * 2^(64 i) */
 extern const AccumulatorOps accumulate_exact_sum;
-bool exact_sum_has_carry(const Type *argument);
+uint32_t exact_sum_limbs(const Type *argument);
+/* True only if the limb is 0 in all rows. */
+bool limb_is_zero(const Vector *limb);
 /* (DOUBLE) -> DOUBLE */
 extern const AccumulatorOps accumulate_double_sum;
 /* (x) -> x, for STORAGE_INT, FLOAT and DOUBLE */

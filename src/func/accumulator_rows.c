@@ -3,6 +3,7 @@
 #include "func/accumulator.h"
 #include "vector/builder.h"
 #include "vector/compare.h"
+#include "vector/gather.h"
 
 /* Copies of rows, with a column per argument. */
 typedef struct HeldRows {
@@ -76,27 +77,58 @@ static void best_compact(State *state, Arena *scratch) {
 
 typedef enum KeyKind { KEY_LONG, KEY_STRING, KEY_OTHER } KeyKind;
 
+/* Most strings differ within their first 12 bytes, which are compared as one number. */
+static ALWAYS_INLINE int compare_strings(const String *a, const String *b) {
+    uint128_t first =
+        (uint128_t)__builtin_bswap32(load_u32(a->prefix)) << 64 | __builtin_bswap64(load_u64(string_bytes(a) + 4));
+    uint128_t second =
+        (uint128_t)__builtin_bswap32(load_u32(b->prefix)) << 64 | __builtin_bswap64(load_u64(string_bytes(b) + 4));
+    if (first == second && MIN(a->length, b->length) > STRING_INLINE_BYTES) return string_compare(a, b);
+    return 2 * COMPARE(first, second) + COMPARE(a->length, b->length);
+}
+
 static ALWAYS_INLINE int compare_keys(const Vector *a, uint32_t i, const Vector *b, uint32_t j, const KeyKind kind) {
     if (kind == KEY_LONG) return COMPARE(load_int(a->values, i, 8), load_int(b->values, j, 8));
-    if (kind == KEY_STRING) return string_compare((const String *)a->values + i, (const String *)b->values + j);
+    if (kind == KEY_STRING) return compare_strings((const String *)a->values + i, (const String *)b->values + j);
     return vector_compare_rows(a, i, b, j);
 }
 
-/* Sets the challengers, writes the groups that have one and returns how many. As in Spark, a tie goes to the later. */
+/* As in Spark, a tie goes to the later row, where there is more to a row than its key. */
+static ALWAYS_INLINE bool beats(const State *state, int order) {
+    return order * state->accumulator->ops->variant >= (state->accumulator->partial_count == 1);
+}
+
+/* Writes the rows that beat their group's held row. A step at a time for all rows, so that cache misses overlap. */
+static ALWAYS_INLINE uint32_t find_contenders(State *state, const uint32_t *ids, const Vector *keys, uint32_t *rows,
+                                              const KeyKind kind) {
+    enum { AHEAD = 12 };
+    const Vector *held = ((const HeldRows *)state->held)->keys;
+    uint32_t *holders = rows, count = keys->count, found = 0;
+    values_gather(holders, state_column(state, BEST_ROW, sizeof *holders), sizeof *holders, ids, count);
+    for (uint32_t row = 0; row < count; row++) {
+        if (kind != KEY_OTHER && row + 2 * AHEAD < count) {
+            __builtin_prefetch((const char *)held->values + (size_t)holders[row + 2 * AHEAD] * held->width);
+            if (kind == KEY_STRING)
+                __builtin_prefetch(string_bytes((const String *)held->values + holders[row + AHEAD]));
+        }
+        uint32_t holder = holders[row];
+        rows[found] = row;
+        found += !holder | beats(state, compare_keys(keys, row, held, holder, kind));
+    }
+    return found;
+}
+
+/* Sets the challengers, writes the groups that have one and returns how many. */
 static ALWAYS_INLINE uint32_t find_challengers(State *state, const uint32_t *ids, const Vector *keys, uint32_t *groups,
                                                const KeyKind kind) {
-    const uint32_t *best = state_column(state, BEST_ROW, sizeof *best);
     uint32_t *challengers = state_column(state, BEST_CHALLENGER, sizeof *challengers), count = 0;
-    const HeldRows *held = state->held;
-    int direction = state->accumulator->ops->variant, needed = held->column_count == 1;
-    for (uint32_t row = 0; row < keys->count; row++) {
-        uint32_t group = ids[row];
-        if (challengers[group]) {
-            if (compare_keys(keys, row, keys, challengers[group] - 1, kind) * direction < needed) continue;
-        } else {
-            if (best[group] && compare_keys(keys, row, held->keys, best[group], kind) * direction < needed) continue;
+    uint32_t contender_count = find_contenders(state, ids, keys, groups, kind);
+    for (uint32_t i = 0; i < contender_count; i++) {
+        uint32_t row = groups[i], group = ids[row];
+        if (!challengers[group])
             groups[count++] = group;
-        }
+        else if (!beats(state, compare_keys(keys, row, keys, challengers[group] - 1, kind)))
+            continue;
         challengers[group] = row + 1;
     }
     return count;

@@ -7,13 +7,19 @@
 #include "base/cpu.h"
 #include "func/accumulator.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 enum {
     SIMD_GROUPS = 8,
     LANE_GROUPS = 64,
     LANES = 8,
     FEW_GROUPS_MIN_ROWS = 256, /* Shorter batches do not repay the set-up, and add doubles in Spark's order. */
     SMALL_BITS = 50,           /* BATCH_MAX_ROWS values of this many bits cannot overflow. */
-    CARRY_FREE_PRECISION = 19, /* 2^63 such values fit in 128 bits. */
+    TWO_LIMB_PRECISION = 19,   /* 2^63 such values fit in two limbs. */
+    PREFETCH_GROUPS = 1 << 16, /* From here on the totals do not stay in the second-level cache. */
+    PREFETCH_DISTANCE = 48,
 };
 
 static bool has_few_groups(uint32_t group_count, uint32_t count) {
@@ -97,15 +103,13 @@ const AccumulatorOps accumulate_count = {count_types, count_update, count_merge,
 
 /* Exact sums. */
 
-static const Type total_type = {.id = TYPE_DECIMAL, .precision = DECIMAL_MAX_PRECISION};
-
-bool exact_sum_has_carry(const Type *argument) {
-    return argument->id == TYPE_DECIMAL && argument->precision > CARRY_FREE_PRECISION;
+uint32_t exact_sum_limbs(const Type *argument) {
+    return argument->id == TYPE_DECIMAL && argument->precision > TWO_LIMB_PRECISION ? 3 : 2;
 }
 
 static void exact_sum_types(Arena *arena, const Accumulator *accumulator, TypeList *types) {
-    list_push(arena, types, &total_type);
-    if (exact_sum_has_carry(accumulator->args.items[0]->type)) list_push(arena, types, type_of(TYPE_LONG));
+    for (uint32_t limb = 0; limb < exact_sum_limbs(accumulator->args.items[0]->type); limb++)
+        list_push(arena, types, type_of(TYPE_LONG));
 }
 
 static NOINLINE void add_to_limb(State *state, uint32_t limb, uint32_t group, int64_t value) {
@@ -115,14 +119,24 @@ static NOINLINE void add_to_limb(State *state, uint32_t limb, uint32_t group, in
     }
 }
 
+static ALWAYS_INLINE void add_value(State *state, int64_t *totals, uint32_t group, int64_t value) {
+    int64_t total = 0;
+    if (UNLIKELY(__builtin_add_overflow(totals[group], value, &total)))
+        add_to_limb(state, 1, group, value < 0 ? -1 : 1);
+    totals[group] = total;
+}
+
 static ALWAYS_INLINE void add_each(State *state, const uint32_t *ids, const void *values, uint32_t count,
                                    const uint32_t width) {
     int64_t *totals = state_column(state, 0, sizeof *totals);
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < count; i++) {
-        int64_t value = load_int(values, i, width), *total = &totals[ids[i]];
-        if (UNLIKELY(__builtin_add_overflow(*total, value, total))) add_to_limb(state, 1, ids[i], value < 0 ? -1 : 1);
+    size_t prefetched =
+        state->group_count >= PREFETCH_GROUPS && count > PREFETCH_DISTANCE ? count - PREFETCH_DISTANCE : 0;
+    for (size_t i = 0; i < prefetched; i++) {
+        __builtin_prefetch(&totals[ids[i + PREFETCH_DISTANCE]], 1);
+        add_value(state, totals, ids[i], load_int(values, i, width));
     }
+#pragma GCC unroll 4
+    for (size_t i = prefetched; i < count; i++) add_value(state, totals, ids[i], load_int(values, i, width));
 }
 
 static void add_wide(State *state, const uint32_t *ids, const int128_t *values, uint32_t count) {
@@ -200,14 +214,70 @@ static ALWAYS_INLINE uint64_t sum_apart_loop(uint64_t *totals, uint32_t group_co
 SIMD_KERNEL(uint64_t, sum_apart, (uint64_t * totals, uint32_t group_count, const uint32_t *ids, const Vector *flat),
             (totals, group_count, ids, flat))
 
+#if defined(__x86_64__)
+/* One masked add per group and eight rows. With `floating` the words are doubles. */
+static TARGET_AVX512 ALWAYS_INLINE uint64_t sum_masked(void *totals, const uint32_t *ids, const uint64_t *values,
+                                                       uint32_t count, const int group_count, const bool floating) {
+    __m512i sums[SIMD_GROUPS] = {0}, marks = {0};
+    for (uint32_t i = 0; i < count; i += 8) {
+        __mmask8 present = (__mmask8)_bzhi_u32(0xff, MIN(count - i, 8U));
+        __m512i words = _mm512_maskz_loadu_epi64(present, values + i);
+        __m256i groups = _mm256_maskz_loadu_epi32(present, ids + i);
+        if (!floating) marks |= _mm512_add_epi64(words, _mm512_set1_epi64((long long)size_mark(0)));
+#pragma GCC unroll 8
+        for (int group = 0; group < group_count; group++) {
+            __mmask8 mask = _mm256_cmpeq_epi32_mask(groups, _mm256_set1_epi32(group));
+            sums[group] =
+                floating ? (__m512i)_mm512_mask_add_pd((__m512d)sums[group], mask, (__m512d)sums[group], (__m512d)words)
+                         : _mm512_mask_add_epi64(sums[group], mask, sums[group], words);
+        }
+    }
+#pragma GCC unroll 8
+    for (int group = 0; group < group_count; group++) {
+        uint64_t total = 0;
+        for (int lane = 0; lane < 8; lane++) total += (uint64_t)sums[group][lane];
+        if (floating)
+            ((double *)totals)[group] = _mm512_reduce_add_pd((__m512d)sums[group]);
+        else
+            ((uint64_t *)totals)[group] = total;
+    }
+    return (uint64_t)_mm512_reduce_or_epi64(marks);
+}
+
+static TARGET_AVX512 uint64_t sum_avx512(void *totals, uint32_t group_count, const uint32_t *ids, const Vector *flat) {
+    if (flat->type->id == TYPE_DOUBLE)
+        return group_count <= 4 ? sum_masked(totals, ids, flat->values, flat->count, 4, true)
+                                : sum_masked(totals, ids, flat->values, flat->count, SIMD_GROUPS, true);
+    return group_count <= 4 ? sum_masked(totals, ids, flat->values, flat->count, 4, false)
+                            : sum_masked(totals, ids, flat->values, flat->count, SIMD_GROUPS, false);
+}
+#endif
+
+/* Whether the processor summed the batch in its registers. Then *marks is set as by sum_apart. */
+static bool sum_in_registers(void *totals, uint32_t group_count, const uint32_t *ids, const Vector *flat,
+                             uint64_t *marks) {
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && flat->width == 8 && group_count > 1 && group_count <= SIMD_GROUPS) {
+        *marks = sum_avx512(totals, group_count, ids, flat);
+        return true;
+    }
+#endif
+    return false;
+}
+
+static bool add_apart(State *state, const uint32_t *ids, const Vector *flat) {
+    uint64_t totals[LANE_GROUPS], marks = 0;
+    if ((flat->width != 4 && flat->width != 8) || !has_few_groups(state->group_count, flat->count)) return false;
+    if (!sum_in_registers(totals, state->group_count, ids, flat, &marks))
+        marks = sum_apart(totals, state->group_count, ids, flat);
+    if (marks >> SMALL_BITS) return false;
+    add_each(state, rows_identity(), totals, state->group_count, 8);
+    return true;
+}
+
 static void exact_sum_update(State *state, const StateInput *input) {
     const Vector *flat = vector_flat_narrow(input->scratch, input->columns[0]);
-    uint64_t totals[LANE_GROUPS];
-    if ((flat->width == 4 || flat->width == 8) && has_few_groups(state->group_count, input->count) &&
-        sum_apart(totals, state->group_count, input->ids, flat) >> SMALL_BITS == 0) {
-        add_each(state, rows_identity(), totals, state->group_count, 8);
-        return;
-    }
+    if (add_apart(state, input->ids, flat)) return;
     switch (flat->width) {
     case 1: add_each(state, input->ids, flat->values, input->count, 1); break;
     case 2: add_each(state, input->ids, flat->values, input->count, 2); break;
@@ -217,36 +287,33 @@ static void exact_sum_update(State *state, const StateInput *input) {
     }
 }
 
+bool limb_is_zero(const Vector *limb) {
+    if (limb->form == VECTOR_CONSTANT) return vector_int_at(limb, 0) == 0;
+    const int64_t *values = limb->values;
+    int64_t bits = limb->form != VECTOR_FLAT;
+    for (size_t i = 0, count = bits ? 0 : limb->count; i < count; i++) bits |= values[i];
+    return bits == 0;
+}
+
 static void exact_sum_merge(State *state, const StateInput *input) {
     exact_sum_update(state, input);
-    if (state->accumulator->partial_count == 1) return;
-    const int64_t *carries = vector_flat(input->scratch, input->columns[1])->values;
-    for (uint32_t i = 0; i < input->count; i++)
-        if (UNLIKELY(carries[i])) add_to_limb(state, 2, input->ids[i], carries[i]);
+    for (uint32_t limb = 1; limb < state->accumulator->partial_count; limb++) {
+        if (limb_is_zero(input->columns[limb])) continue;
+        const int64_t *values = vector_flat(input->scratch, input->columns[limb])->values;
+        for (uint32_t i = 0; i < input->count; i++)
+            if (values[i]) add_to_limb(state, limb, input->ids[i], values[i]);
+    }
 }
 
 static void exact_sum_read(State *state, Arena *arena, const Vector **partials) {
-    uint32_t count = state->group_count;
-    const int64_t *lows = state_column(state, 0, sizeof *lows);
-    bool has_carry = state->accumulator->partial_count > 1;
-    if (!state->columns[1].width && !state->columns[2].width) {
-        Vector *narrow = vector_wrap(arena, &total_type, count, lows, NULL);
-        narrow->width = sizeof *lows;
-        partials[0] = narrow;
-        if (has_carry)
-            partials[1] = vector_wrap(arena, type_of(TYPE_LONG), count, arena_zeros(arena, int64_t, count), NULL);
-        return;
+    const Type *type = type_of(TYPE_LONG);
+    for (uint32_t limb = 0; limb < state->accumulator->partial_count; limb++) {
+        bool is_used = limb == 0 || state->columns[limb].width;
+        partials[limb] =
+            is_used ? vector_wrap(arena, type, state->group_count, state_column(state, limb, sizeof(int64_t)), NULL)
+                    : vector_constant(arena, vector_wrap(arena, type, 1, arena_new(arena, int64_t), NULL), 0,
+                                      state->group_count);
     }
-    const int64_t *highs = state_column(state, 1, sizeof *highs), *tops = state_column(state, 2, sizeof *tops);
-    int128_t *totals = arena_array(arena, int128_t, count);
-    int64_t *carries = arena_array(arena, int64_t, count);
-    for (uint32_t i = 0; i < count; i++) {
-        __int128 total = 0;
-        carries[i] = tops[i] - __builtin_add_overflow((__int128)((uint128_t)highs[i] << 64), lows[i], &total);
-        totals[i] = total;
-    }
-    partials[0] = vector_wrap(arena, &total_type, count, totals, NULL);
-    if (has_carry) partials[1] = vector_wrap(arena, type_of(TYPE_LONG), count, carries, NULL);
 }
 
 static void exact_sum_scan(State *state, const uint8_t *restarts) {
@@ -286,11 +353,16 @@ static ALWAYS_INLINE void double_sum_in_lanes(double *totals, uint32_t group_cou
 
 static void double_sum_update(State *state, const StateInput *input) {
     double *totals = state_column(state, 0, sizeof *totals);
-    const double *values = vector_flat(input->scratch, input->columns[0])->values;
+    const Vector *flat = vector_flat(input->scratch, input->columns[0]);
+    const double *values = flat->values;
     const uint32_t *ids = input->ids, count = input->count;
+    double apart[SIMD_GROUPS];
+    uint64_t marks = 0;
     if (!has_few_groups(state->group_count, count)) {
 #pragma GCC unroll 4
         for (uint32_t i = 0; i < count; i++) totals[ids[i]] += values[i];
+    } else if (sum_in_registers(apart, state->group_count, ids, flat, &marks)) {
+        for (uint32_t group = 0; group < state->group_count; group++) totals[group] += apart[group];
     } else if (state->group_count == 1) {
         double_sum_in_lanes(totals, 1, ids, values, count);
     } else {

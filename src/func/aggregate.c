@@ -46,6 +46,7 @@ void aggregate_request(const AggregateRequest *request, const AccumulatorOps *op
         list_push(arena, &wanted.args, arg);
         list_push(arena, &wanted.inputs, add_argument(arena, aggregates, arg));
     }
+    aggregates->collects |= !ops->scan;
     const Accumulator *accumulator = add_accumulator(arena, aggregates, wanted);
     IndexList *partials = &aggregates->call_partials[aggregates->calls.count];
     for (uint32_t i = 0; i < accumulator->partial_count; i++)

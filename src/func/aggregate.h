@@ -21,6 +21,7 @@ typedef struct Aggregates {
     AccumulatorList accumulators;
     TypeList partial_types;
     IndexList *call_partials; /* Per call: the partial columns that it reads. */
+    bool collects;            /* Whether some state grows with the rows. */
     bool reads_ordinal;       /* Whether an argument reads the ordinal column. */
 } Aggregates;
 

@@ -82,9 +82,21 @@ static void sum_request(const AggregateRequest *request) {
     if (request->call->function->variant & IS_AVERAGE) aggregate_request(request, &accumulate_count, args, 1);
 }
 
+static uint32_t limb_count(const AggregateFinish *finish) {
+    const Type *argument = finish->call->args.items[0]->type;
+    return argument->id == TYPE_DOUBLE ? 1 : exact_sum_limbs(argument);
+}
+
+static bool totals_are_narrow(const AggregateFinish *finish) {
+    for (uint32_t limb = 1; limb < limb_count(finish); limb++)
+        if (!limb_is_zero(finish->partials[limb])) return false;
+    return true;
+}
+
 static Int256 total_at(const AggregateFinish *finish, uint32_t row) {
-    Int256 total = int256_from(vector_decimal_at(finish->partials[0], row));
-    if (exact_sum_has_carry(finish->call->args.items[0]->type)) total.high += vector_int_at(finish->partials[1], row);
+    int128_t middle = (int128_t)((uint128_t)load_int(finish->partials[1]->values, row, 8) << 64);
+    Int256 total = int256_add(int256_from(middle), int256_from(load_int(finish->partials[0]->values, row, 8)));
+    if (limb_count(finish) == 3) total.high += load_int(finish->partials[2]->values, row, 8);
     return total;
 }
 
@@ -110,16 +122,12 @@ static bool overflow_gives_null(const AggregateFinish *finish) {
                 type_sql(finish->arena, call->type), call->function->name);
 }
 
-/* Whether the narrow totals are the result as they stand. */
+/* Whether the lowest limbs are the result as they stand. */
 static bool totals_fit(const AggregateFinish *finish) {
     const Type *type = finish->call->type;
     const Vector *totals = finish->partials[0];
-    if (totals->width != 8 || type_width(type) < 8) return false;
+    if (type_width(type) < 8 || !totals_are_narrow(finish)) return false;
     uint64_t bits = 0;
-    if (exact_sum_has_carry(finish->call->args.items[0]->type)) {
-        for (uint32_t i = 0; i < finish->count; i++) bits |= (uint64_t)load_int(finish->partials[1]->values, i, 8);
-        return bits == 0;
-    }
     if (type->id != TYPE_DECIMAL || type->precision > DECIMAL_LONG_PRECISION) return true;
     for (uint32_t i = 0; i < finish->count; i++) {
         int64_t total = load_int(totals->values, i, 8);
@@ -152,10 +160,11 @@ static const Vector *sum_finish(const AggregateFinish *finish) {
 static const Vector *double_average(const AggregateFinish *finish, const int64_t *counts) {
     const Vector *totals = finish->partials[0];
     double *out = arena_array(finish->arena, double, finish->count);
+    bool is_double = totals->type->id == TYPE_DOUBLE, is_narrow = totals_are_narrow(finish);
     for (uint32_t i = 0; i < finish->count; i++) {
-        double total = totals->type->id == TYPE_DOUBLE ? ((const double *)totals->values)[i]
-                       : totals->width == 8            ? (double)load_int(totals->values, i, 8)
-                                                       : (double)vector_decimal_at(totals, i);
+        double total = is_double   ? ((const double *)totals->values)[i]
+                       : is_narrow ? (double)load_int(totals->values, i, 8)
+                                   : (double)(int128_t)total_at(finish, i).low;
         out[i] = total / (double)counts[i];
     }
     return vector_wrap(finish->arena, finish->call->type, finish->count, out, totals->nulls);
@@ -174,7 +183,7 @@ static bool divide_narrow(Int256 total, int64_t scale, int64_t count, int128_t *
 
 static const Vector *average_finish(const AggregateFinish *finish) {
     const Type *type = finish->call->type, *input = finish->call->args.items[0]->type;
-    const int64_t *counts = finish->partials[exact_sum_has_carry(input) ? 2 : 1]->values;
+    const int64_t *counts = finish->partials[limb_count(finish)]->values;
     if (type->id == TYPE_DOUBLE) return double_average(finish, counts);
     int32_t shift = type->scale - input->scale;
     Vector *out = vector_new(finish->arena, type, finish->count);

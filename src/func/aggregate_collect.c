@@ -5,7 +5,7 @@
 #include "func/aggregate.h"
 #include "func/coercion.h"
 #include "func/family.h"
-#include "vector/compare.h"
+#include "func/ranked_rows.h"
 
 typedef enum Direction { DESCENDING = 1, NULLS_LAST = 2 } Direction;
 
@@ -22,9 +22,7 @@ static int compare_elements(const void *first, const void *second, void *context
         const Vector *elements = key->elements;
         bool null_a = vector_is_null(elements, a), null_b = vector_is_null(elements, b);
         if (null_a != null_b) return null_a == !(key->direction & NULLS_LAST) ? -1 : 1;
-        int order = elements->type->id == TYPE_LONG && !null_a
-                        ? COMPARE(load_int(elements->values, a, 8), load_int(elements->values, b, 8))
-                        : vector_compare_rows(elements, a, elements, b);
+        int order = vector_compare_rows(elements, a, elements, b);
         if (order) return key->direction & DESCENDING ? -order : order;
     }
     return 0;
@@ -42,16 +40,26 @@ static SortedLists sort_lists(const AggregateFinish *finish, ElementOrder order)
     const Vector *lists = finish->partials[0];
     SortedLists sorted = {lists->children[0], arena_array(finish->arena, ListRef, finish->count)};
     const ListRef *refs = lists->values;
+    uint32_t longest = 0;
     for (uint32_t i = 0; i < finish->count; i++) {
         sorted.refs[i] = (ListRef){sorted.row_count, vector_is_null(lists, i) ? 0 : refs[i].length};
         sorted.row_count += sorted.refs[i].length;
+        longest = MAX(longest, sorted.refs[i].length);
     }
     sorted.rows = arena_array(finish->arena, uint32_t, sorted.row_count);
+    const Vector *key = order.items[0].elements; /* Alone, it ascends and has no NULLs. */
+    bool by_rank = order.count == 1 && type_has_rank_key(key->type);
+    RankedRow *ranked = arena_array(finish->arena, RankedRow, by_rank ? 2 * (size_t)longest : 0);
     for (uint32_t i = 0; i < finish->count; i++) {
-        uint32_t *rows = sorted.rows + sorted.refs[i].offset, length = sorted.refs[i].length, ordered = 1;
-        for (uint32_t j = 0; j < length; j++) rows[j] = refs[i].offset + j;
-        while (ordered < length && compare_elements(rows + ordered - 1, rows + ordered, &order) <= 0) ordered++;
-        if (ordered < length) qsort_r(rows, length, sizeof *rows, compare_elements, &order);
+        uint32_t *rows = sorted.rows + sorted.refs[i].offset, length = sorted.refs[i].length;
+        if (by_rank) {
+            rank_rows(ranked, key, refs[i].offset, length);
+            const RankedRow *ordered = ranked_rows_sort(ranked, ranked + length, length);
+            for (uint32_t j = 0; j < length; j++) rows[j] = ordered[j].row;
+        } else {
+            for (uint32_t j = 0; j < length; j++) rows[j] = refs[i].offset + j;
+            qsort_r(rows, length, sizeof *rows, compare_elements, &order);
+        }
     }
     return sorted;
 }

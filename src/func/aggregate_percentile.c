@@ -1,12 +1,11 @@
 /* Percentiles. A group's values are collected and the wanted ranks are selected from them, so the approximate
  * functions are exact too. A call's arguments are (x, the fractions, whether descending, and maybe a frequency). */
 #include <math.h>
-#include <stdlib.h>
 
 #include "func/aggregate.h"
 #include "func/coercion.h"
 #include "func/family.h"
-#include "vector/compare.h"
+#include "func/ranked_rows.h"
 
 typedef enum Percentile { INTERPOLATED, DISCRETE, APPROXIMATE } Percentile;
 enum { ARG_VALUE, ARG_FRACTIONS, ARG_DESCENDING, ARG_FREQUENCY };
@@ -95,74 +94,40 @@ static void percentile_request(const AggregateRequest *request) {
 
 /* Selection. */
 
-typedef struct Item {
-    int64_t key; /* In the wanted order. */
-    uint32_t row;
-} Item;
-
 /* One group's values. */
 typedef struct Sample {
-    Item *items;
+    RankedRow *items;
     uint32_t count;
     const int64_t *frequencies; /* By row. With them the items are sorted. */
     int64_t total;
+    uint32_t selected; /* 1 + the rank last selected. */
 } Sample;
 
-static int compare_items(const void *a, const void *b) {
-    return COMPARE(((const Item *)a)->key, ((const Item *)b)->key);
-}
-
-/* Moves the items below the bound to the front, without branches, and returns how many they are. */
-static ALWAYS_INLINE uint32_t partition(Item *items, uint32_t count, int64_t bound, const bool or_equal) {
-    uint32_t front = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        Item item = items[i];
-        items[i] = items[front];
-        items[front] = item;
-        front += or_equal ? item.key <= bound : item.key < bound;
+static uint32_t row_at_rank(Sample *sample, int64_t rank) {
+    if (sample->frequencies) {
+        const RankedRow *item = sample->items;
+        for (; item + 1 < sample->items + sample->count && rank >= sample->frequencies[item->row]; item++)
+            rank -= sample->frequencies[item->row];
+        return item->row;
     }
-    return front;
+    /* The last selection left the items on the right side of it. */
+    uint32_t wanted = (uint32_t)rank, first = wanted >= sample->selected ? sample->selected : 0;
+    uint32_t end = wanted >= sample->selected ? sample->count : sample->selected;
+    if (wanted + 1 != sample->selected) ranked_rows_select(sample->items + first, end - first, wanted - first);
+    sample->selected = wanted + 1;
+    return sample->items[wanted].row;
 }
 
-/* Quickselect. Pivots are chosen by a hash, so no natural order of the input is slow. */
-static uint32_t select_row(Item *items, uint32_t count, uint32_t rank) {
-    while (count > 1) {
-        int64_t pivot = items[(hash_u64(count + ((uint64_t)rank << 32)) >> 32) * count >> 32].key;
-        uint32_t passed = partition(items, count, pivot, false);
-        if (rank < passed) {
-            count = passed;
-            continue;
-        }
-        if (passed == 0) passed = partition(items, count, pivot, true);
-        if (rank < passed) return items[rank].row;
-        items += passed, count -= passed, rank -= passed;
-    }
-    return items[0].row;
-}
-
-static uint32_t row_at_rank(const Sample *sample, int64_t rank) {
-    if (!sample->frequencies) return select_row(sample->items, sample->count, (uint32_t)rank);
-    const Item *item = sample->items;
-    for (; item + 1 < sample->items + sample->count && rank >= sample->frequencies[item->row]; item++)
-        rank -= sample->frequencies[item->row];
-    return item->row;
-}
-
-static int64_t order_key(const Vector *values, uint32_t row) {
-    if (type_is_floating(values->type)) return double_key(vector_double_at(values, row));
-    if (values->width < 16) return vector_int_at(values, row);
-    return double_key((double)vector_decimal_at(values, row)); /* Spark too ranks wide decimals as doubles. */
-}
-
-static Sample take_sample(const AggregateFinish *finish, uint32_t group, Item *items) {
+/* `items` has room for the group's values, and for twice as many if they have frequencies. */
+static Sample take_sample(const AggregateFinish *finish, uint32_t group, RankedRow *items) {
     const Expr *call = finish->call;
-    const Vector *values = finish->partials[0]->children[0];
     ListRef list = ((const ListRef *)finish->partials[0]->values)[group];
-    int64_t flip = -vector_int_at(call->args.items[ARG_DESCENDING]->value, 0);
-    for (uint32_t i = 0; i < list.length; i++)
-        items[i] = (Item){order_key(values, list.offset + i) ^ flip, list.offset + i};
+    rank_rows(items, finish->partials[0]->children[0], list.offset, list.length);
+    if (vector_int_at(call->args.items[ARG_DESCENDING]->value, 0))
+        for (uint32_t i = 0; i < list.length; i++) items[i].key = ~items[i].key;
     if (call->args.count <= ARG_FREQUENCY) return (Sample){items, list.length, NULL, list.length};
-    Sample sample = {items, list.length, finish->partials[1]->children[0]->values};
+    Sample sample = {ranked_rows_sort(items, items + list.length, list.length), list.length,
+                     finish->partials[1]->children[0]->values};
     for (uint32_t row = list.offset; row < list.offset + list.length; row++) {
         if (sample.frequencies[row] < 0)
             error_raise("NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
@@ -172,7 +137,6 @@ static Sample take_sample(const AggregateFinish *finish, uint32_t group, Item *i
             error_raise("ARITHMETIC_OVERFLOW", "The frequencies of `%s` add up to more than a BIGINT holds.",
                         call->function->name);
     }
-    qsort(items, list.length, sizeof *items, compare_items);
     return sample;
 }
 
@@ -180,7 +144,7 @@ static double number_at(const Vector *values, uint32_t row) {
     return values->type->id == TYPE_DOUBLE ? vector_double_at(values, row) : (double)vector_int_at(values, row);
 }
 
-static void store_percentile(Vector *out, uint32_t place, const Vector *values, const Sample *sample, double fraction,
+static void store_percentile(Vector *out, uint32_t place, const Vector *values, Sample *sample, double fraction,
                              Percentile kind) {
     double position = (double)(sample->total - 1) * fraction, lower = floor(position), higher = ceil(position);
     if (kind != INTERPOLATED) lower = higher = MAX(ceil((double)sample->total * fraction) - 1, 0);
@@ -207,7 +171,7 @@ static const Vector *percentile_finish(const AggregateFinish *finish) {
     for (uint32_t i = 0; i < finish->count; i++) longest = MAX(longest, ((const ListRef *)lists->values)[i].length);
     if (__builtin_mul_overflow(finish->count, wanted.length, &result_count))
         error_raise("COLLECTION_SIZE_LIMIT_EXCEEDED", "`%s` has too many percentages.", call->function->name);
-    Item *items = arena_array(arena, Item, longest);
+    RankedRow *items = arena_array(arena, RankedRow, (size_t)longest * (call->args.count > ARG_FREQUENCY ? 2 : 1));
     const Type *type = call->type->id == TYPE_ARRAY ? call->type->fields.items[0].type : call->type;
     Vector *out =
         vector_wrap(arena, type, result_count, arena_calloc(arena, (size_t)result_count * values->width), NULL);

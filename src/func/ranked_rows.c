@@ -1,0 +1,75 @@
+#include "func/ranked_rows.h"
+
+void rank_rows(RankedRow *out, const Vector *flat, uint32_t first, uint32_t count) {
+    const void *values = flat->values;
+    uint32_t width = flat->width;
+    bool is_double = flat->type->id == TYPE_DOUBLE, is_float = flat->type->id == TYPE_FLOAT;
+    for (uint32_t row = first; row < first + count; row++) {
+        int64_t key = is_double     ? double_key(((const double *)values)[row])
+                      : is_float    ? double_key(((const float *)values)[row])
+                      : width == 16 ? double_key((double)((const int128_t *)values)[row])
+                                    : load_int(values, row, width);
+        *out++ = (RankedRow){key, row};
+    }
+}
+
+static const RankedRow *run_end(const RankedRow *row, const RankedRow *end) {
+    if (row == end) return end;
+    while (++row < end && row[-1].key <= row->key) {
+    }
+    return row;
+}
+
+static void merge(RankedRow *out, const RankedRow *left, const RankedRow *middle, const RankedRow *end) {
+    const RankedRow *right = middle;
+    while (left < middle && right < end) {
+        bool takes_right = right->key < left->key;
+        *out++ = *(takes_right ? right : left);
+        right += takes_right;
+        left += !takes_right;
+    }
+    while (left < middle) *out++ = *left++;
+    while (right < end) *out++ = *right++;
+}
+
+/* Each pass merges neighbouring runs, as it finds them. */
+RankedRow *ranked_rows_sort(RankedRow *rows, RankedRow *spare, uint32_t count) {
+    while (run_end(rows, rows + count) < rows + count) {
+        for (const RankedRow *left = rows, *end = NULL; left < rows + count; left = end) {
+            const RankedRow *middle = run_end(left, rows + count);
+            end = run_end(middle, rows + count);
+            merge(spare + (left - rows), left, middle, end);
+        }
+        RankedRow *merged = spare;
+        spare = rows;
+        rows = merged;
+    }
+    return rows;
+}
+
+/* Moves the rows below the bound to the front, without branches, and returns how many they are. */
+static ALWAYS_INLINE uint32_t partition(RankedRow *rows, uint32_t count, int64_t bound, const bool or_equal) {
+    uint32_t front = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        RankedRow row = rows[i];
+        rows[i] = rows[front];
+        rows[front] = row;
+        front += or_equal ? row.key <= bound : row.key < bound;
+    }
+    return front;
+}
+
+/* Quickselect. Pivots are chosen by a hash, so no natural order of the input is slow. */
+void ranked_rows_select(RankedRow *rows, uint32_t count, uint32_t rank) {
+    while (count > 1) {
+        int64_t pivot = rows[(hash_u64(count + ((uint64_t)rank << 32)) >> 32) * count >> 32].key;
+        uint32_t passed = partition(rows, count, pivot, false);
+        if (rank < passed) {
+            count = passed;
+            continue;
+        }
+        if (passed == 0) passed = partition(rows, count, pivot, true);
+        if (rank < passed) return;
+        rows += passed, count -= passed, rank -= passed;
+    }
+}
