@@ -1,5 +1,6 @@
 /* Scalar subqueries run before the rest, and their values take their place, so that scans can prune by them. */
 #include "adaptive/driver.h"
+#include "optimizer/optimizer.h"
 
 typedef struct Answer {
     const Plan *subquery;
@@ -38,7 +39,8 @@ static const Expr *substitute_expr(void *context, const Expr *expr) {
 
 static const Plan *substitute_node(void *context, const Plan *plan) {
     const Substitution *work = context;
-    return plan_transform_exprs(work->driver->query->arena, plan, substitute_expr, context);
+    const Plan *result = plan_transform_exprs(work->driver->query->arena, plan, substitute_expr, context);
+    return result == plan ? plan : optimize_expressions(work->driver->query, result);
 }
 
 Step *driver_start(Driver *driver, const Plan *plan) {

@@ -170,7 +170,6 @@ Item item_new(const Analyzer *analyzer, const Expr *expr, const char *name);
 ExprList columns_as_exprs(Arena *arena, ColumnList columns);
 /* The plan's columns and one more. */
 const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, Column column);
-bool plan_is_correlated(const Plan *plan);
 /* The expression with each of the columns replaced, inside its subqueries too. */
 const Expr *expr_replace_columns(Arena *arena, const Expr *expr, ColumnList columns, ExprList replacements);
 

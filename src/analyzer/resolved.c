@@ -110,14 +110,6 @@ const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, C
     return project;
 }
 
-static bool stop_at_column(void *context, const Expr *column) {
-    return false;
-}
-
-bool plan_is_correlated(const Plan *plan) {
-    return !plan_visit_outer_columns(plan, stop_at_column, NULL);
-}
-
 typedef struct Replacement {
     Arena *arena;
     ColumnList columns;

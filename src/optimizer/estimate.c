@@ -13,6 +13,8 @@
 #define OUTPUT_WORK 1.0
 #define NESTED_LOOP_WORK 0.2
 #define GROUP_WORK 4.0
+#define KEY_WORK_PER_BYTE 0.1
+#define CALL_WORK 0.5
 #define SORT_WORK 8.0
 #define CACHED_ROWS 200e3
 
@@ -66,8 +68,18 @@ double cost_of_join(double build_rows, double build_bytes, double probe_rows, do
     return build + probe + output_rows * OUTPUT_WORK;
 }
 
+double cost_of_aggregate(double rows, double groups, ColumnList keys, uint32_t call_count) {
+    double row_work = 1 + KEY_WORK_PER_BYTE * cost_row_bytes(keys) + CALL_WORK * call_count + miss_work(groups);
+    return rows * row_work + groups * GROUP_WORK;
+}
+
 static ColumnEstimate unknown_column(const void *origin, double rows) {
-    return (ColumnEstimate){.domain = fmax(rows, 1), .most_rows = rows, .origin = origin, .origin_rows = rows};
+    return (ColumnEstimate){.domain = fmax(rows, 1),
+                            .most_rows = rows,
+                            .origin = origin,
+                            .origin_rows = rows,
+                            .keyed = origin,
+                            .keyed_rows = rows};
 }
 
 /* Statistics can cost a sample, so they are fetched only for the columns that matter. */
@@ -133,7 +145,10 @@ static ColumnEstimate estimate_computed(Optimizer *optimizer, const Estimate *in
         ColumnEstimate arg = estimate_expr(optimizer, input, expr->args.items[i]);
         result.domain = chooses ? result.domain + arg.domain : result.domain * arg.domain;
         result.origin_rows = fmax(result.origin_rows, arg.origin_rows);
-        if (arg.origin) result.origin = arg.origin;
+        if (!arg.origin) continue;
+        result.origin = arg.origin;
+        result.keyed = arg.keyed;
+        result.keyed_rows = arg.keyed_rows;
     }
     if (expr->function && (expr->function->flags & FUNC_NONDETERMINISTIC)) result.domain = input->rows;
     result.domain = fmax(1, fmin(fmin(result.domain, result.origin_rows), values_of_call(optimizer, input, expr)));
@@ -240,7 +255,9 @@ static void estimate_total(Optimizer *optimizer, const Estimate *input, const Ex
 
 static Estimate estimate_aggregate(Optimizer *optimizer, const Plan *plan, const Estimate *input, bool with_totals) {
     Estimate estimate = {estimate_groups(optimizer, input, plan->keys)};
-    estimate.work = input->work + input->rows * (1 + miss_work(estimate.rows)) + estimate.rows * GROUP_WORK;
+    estimate.work =
+        input->work + cost_of_aggregate(input->rows, estimate.rows, (ColumnList){plan->output.items, plan->keys.count},
+                                        plan->exprs.count);
     for (uint32_t i = 0; i < plan->output.count; i++) {
         ColumnEstimate column = unknown_column(plan, estimate.rows);
         if (i < plan->keys.count)
@@ -248,6 +265,8 @@ static Estimate estimate_aggregate(Optimizer *optimizer, const Plan *plan, const
         else if (with_totals)
             estimate_total(optimizer, input, plan->exprs.items[i - plan->keys.count], input->rows / estimate.rows,
                            &column);
+        column.keyed = plan;
+        column.keyed_rows = estimate.rows;
         add_column(optimizer, &estimate, plan->output.items[i], column);
     }
     return estimate;
@@ -296,7 +315,13 @@ static void narrow_keys(Optimizer *optimizer, Estimate *both, const Plan *join) 
         const Expr *sides[2];
         if (!expr_is_join_key(*conjunct, plan_input(join, 0)->output, plan_input(join, 1)->output, sides)) continue;
         ColumnEstimate keys[2] = {estimate_expr(optimizer, both, sides[0]), estimate_expr(optimizer, both, sides[1])};
+        double shared = fmin(estimate_distinct(&keys[0]), estimate_distinct(&keys[1]));
         list_each (column, both->columns) {
+            /* The rows of a table whose keys find no match are gone, and their other values with them. */
+            for (int side = 0; side < 2; side++)
+                if (column->origin && column->origin == keys[side].origin)
+                    column->most_rows = fmin(column->most_rows,
+                                             shared * fmax(1, keys[side].most_rows / estimate_distinct(&keys[side])));
             if (column->id != keys[0].id && column->id != keys[1].id) continue;
             *column = keys[column->id == keys[1].id];
             column->domain = fmin(keys[0].domain, keys[1].domain);

@@ -13,8 +13,10 @@ typedef struct ColumnEstimate {
     double null_fraction;
     double mean, deviation; /* Of a sum or a count, which is near normal; else deviation is 0. */
 
-    const void *origin; /* The scan or aggregate that made it. */
+    const void *origin; /* The node that made its values. */
     double origin_rows;
+    const void *keyed; /* The scan or aggregate whose rows it may identify, together with other columns. */
+    double keyed_rows;
     bool filterable; /* A runtime filter on it reaches a scan, and so saves the work below. */
 
     const Table *table; /* If set, the statistics of `field` have not been asked for yet. */
@@ -67,4 +69,5 @@ double estimate_join_rows(JoinType type, double left_rows, double right_rows, Ma
 
 /* The work of one join, given the rows that reach it and the bytes of a build row. */
 double cost_of_join(double build_rows, double build_bytes, double probe_rows, double output_rows, bool has_keys);
+double cost_of_aggregate(double rows, double groups, ColumnList keys, uint32_t call_count);
 double cost_row_bytes(ColumnList columns);

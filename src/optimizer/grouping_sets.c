@@ -9,8 +9,6 @@
 
 /* Each set's plan holds a copy of the input's. */
 enum { MAX_SETS = 32, MAX_KEYS = 64 };
-/* The digits that a decimal quotient must have beyond an average's, for rounding it again to change nothing. */
-enum { GUARD_DIGITS = 12 };
 
 /* The groups of one set. Its output is the keys that the set has, then the partial results. */
 typedef struct Level {
@@ -83,13 +81,10 @@ static const Expr *add_part_of_average(Cascade *cascade, const Expr *average, co
 }
 
 static const Expr *split_average(Cascade *cascade, const Expr *call) {
-    Query *query = cascade->optimizer->query;
     const Type *type = call->args.items[0]->type;
     if (!type_is_numeric(type) || type->id == TYPE_LONG) return NULL; /* A sum of those may overflow. */
     const Expr *sum = add_part_of_average(cascade, call, "sum"), *count = add_part_of_average(cascade, call, "count");
-    const Expr *quotient = func_call(query, "/", EXPRS(query->arena, sum, count));
-    if (type->id == TYPE_DECIMAL && quotient->type->scale < call->type->scale + GUARD_DIGITS) return NULL;
-    return func_cast(query, quotient, call->type, call->mode);
+    return rewrite_average(cascade->optimizer, call, sum, count);
 }
 
 /* The aggregate's value in terms of partial results, or NULL if it has none. */

@@ -2,14 +2,13 @@
 
 #include "optimizer/simplify.h"
 
-/* (a1 AND b1) OR (a2 AND b2) implies a1 OR a2. NULL if nothing follows for these columns. */
-static const Expr *implied_for(Arena *arena, const Expr *expr, ColumnList columns) {
+const Expr *infer_for_columns(Arena *arena, const Expr *expr, ColumnList columns) {
     if (expr->kind != EXPR_AND && expr->kind != EXPR_OR)
         return expr_reads_only(expr, columns) && expr_reads_any(expr, columns) && !expr_can_raise(expr) ? expr : NULL;
     error_check_stack();
     ExprList parts = {0};
     list_each (arg, expr->args) {
-        const Expr *part = implied_for(arena, *arg, columns);
+        const Expr *part = infer_for_columns(arena, *arg, columns);
         if (part)
             list_push(arena, &parts, part);
         else if (expr->kind == EXPR_OR)
@@ -37,7 +36,7 @@ static bool is_padded(const Plan *plan, ColumnId column) {
 void infer_for_side(Optimizer *optimizer, const Expr *conjunct, const Plan *side, ExprList *inferred) {
     Arena *arena = optimizer->arena;
     if (conjunct->kind == EXPR_OR)
-        list_extend(arena, inferred, simplify_condition(optimizer, implied_for(arena, conjunct, side->output)));
+        list_extend(arena, inferred, simplify_condition(optimizer, infer_for_columns(arena, conjunct, side->output)));
     /* IS NOT NULL is worth testing only where it narrows an outer join. */
     ColumnList read = {0};
     expr_collect_columns(arena, conjunct, &read);

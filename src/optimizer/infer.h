@@ -3,6 +3,9 @@
 
 #include "optimizer/rewrite.h"
 
+/* (a1 AND b1) OR (a2 AND b2) implies a1 OR a2. NULL if nothing follows for these columns. */
+const Expr *infer_for_columns(Arena *arena, const Expr *expr, ColumnList columns);
+
 /* Adds to *inferred what a conjunct over both sides of a join demands of one side alone. */
 void infer_for_side(Optimizer *optimizer, const Expr *conjunct, const Plan *side, ExprList *inferred);
 

@@ -6,15 +6,11 @@ static bool has_hint(JoinHint hint) {
     return hint.strategy != JOIN_AUTO || hint.skewed;
 }
 
-static bool is_movable(void *context, const Expr *expr) {
-    return expr_is_movable(expr);
-}
-
 /* Whether the run goes on through this node. */
 static bool continues_run(const Plan *plan) {
-    while ((plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT) && plan_visit_exprs(plan, is_movable, NULL))
+    while ((plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT) && plan_node_is_movable(plan))
         plan = plan_input(plan, 0);
-    return plan->kind == PLAN_JOIN && plan->join_type != JOIN_FULL && plan_visit_exprs(plan, is_movable, NULL);
+    return plan->kind == PLAN_JOIN && plan->join_type != JOIN_FULL && plan_node_is_movable(plan);
 }
 
 /* A projection can wait until after the joins if no condition above it reads what it computes. */

@@ -28,11 +28,15 @@ static bool is_join(const Plan *node) {
     return node->kind == PLAN_JOIN;
 }
 
-static const Plan *plan_joins(Optimizer *optimizer, const Plan *plan, bool keep_shared) {
+static const Plan *drop_unused_columns(Optimizer *optimizer, const Plan *plan, bool keep_shared) {
+    return optimizer->query->settings->rules_enabled ? prune_columns(optimizer, plan, keep_shared) : plan;
+}
+
+static const Plan *plan_joins(Optimizer *optimizer, const Plan *plan) {
     const Settings *settings = optimizer->query->settings;
-    if (!optimizer->reads_samples || !(settings->rules_enabled || settings->cbo_enabled)) return plan;
-    plan = run_pass(optimizer, plan, order_joins);
-    return settings->rules_enabled ? prune_columns(optimizer, plan, keep_shared) : plan;
+    if (settings->cbo_enabled) plan = test_extremes(optimizer, plan);
+    if (settings->cbo_enabled || settings->rules_enabled) plan = order_joins(optimizer, plan);
+    return plan;
 }
 
 /* The caller gets its own columns back, with their names and whether they are nullable. */
@@ -48,17 +52,25 @@ const Plan *optimize(Query *query, const Plan *plan) {
     ColumnList output = plan->output;
     plan = rewrite_select(&optimizer, lower_plan(&optimizer, plan), output);
     plan = inline_shared(&optimizer, plan, rules);
-    optimizer.reads_samples = rewrite_any(plan, is_join);
+    bool has_joins = optimizer.reads_samples = rewrite_any(plan, is_join);
     if (rules) {
-        plan = share_common_subplans(&optimizer, run_pass(&optimizer, plan, apply_rules));
-        plan = prune_columns(&optimizer, plan, false);
+        plan = filter_shared(&optimizer, run_pass(&optimizer, plan, apply_rules));
+        plan = prune_columns(&optimizer, share_common_subplans(&optimizer, plan), false);
     }
-    plan = plan_joins(&optimizer, plan, true);
+    if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);
     if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);
-    return finish(&optimizer, plan, output);
+    if (has_joins && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, aggregate_early);
+    return finish(&optimizer, drop_unused_columns(&optimizer, plan, false), output);
 }
 
 const Plan *optimize_again(Query *query, const Plan *plan) {
     Optimizer optimizer = {query, query->arena, .reads_samples = true};
-    return finish(&optimizer, plan_joins(&optimizer, plan, true), plan->output);
+    const Plan *ordered = query->settings->cbo_enabled ? run_pass(&optimizer, plan, order_joins) : plan;
+    /* The driver may hold a shared plan's rows already, so its columns must stay. */
+    return finish(&optimizer, drop_unused_columns(&optimizer, ordered, true), plan->output);
+}
+
+const Plan *optimize_expressions(Query *query, const Plan *node) {
+    if (!query->settings->rules_enabled) return node;
+    return simplify_exprs(&(Optimizer){query, query->arena}, node);
 }

@@ -12,5 +12,8 @@
 
 const Plan *optimize(Query *query, const Plan *plan);
 
+/* Simplifies one node's expressions, after the driver has put the values of subqueries in them. */
+const Plan *optimize_expressions(Query *query, const Plan *node);
+
 /* Estimates again, and orders joins again, after the driver has put PLAN_STAGE nodes in an optimized plan. */
 const Plan *optimize_again(Query *query, const Plan *plan);

@@ -10,6 +10,8 @@ const Plan *lower_plan(Optimizer *optimizer, const Plan *plan);
 
 /* Replaces each PLAN_SHARED by its input if it has one use or, with `eagerly`, if every run gives the same rows. */
 const Plan *inline_shared(Optimizer *optimizer, const Plan *plan, bool eagerly);
+/* Where every use of a PLAN_SHARED filters it, has it compute only the rows that some use wants. */
+const Plan *filter_shared(Optimizer *optimizer, const Plan *plan);
 /* Puts equal subplans under one PLAN_SHARED where computing them once is estimated to be cheaper. */
 const Plan *share_common_subplans(Optimizer *optimizer, const Plan *plan);
 /* Drops the columns that nothing reads. With keep_shared, the columns of PLAN_SHARED nodes stay as they are. */
@@ -21,6 +23,8 @@ const Plan *prune_columns(Optimizer *optimizer, const Plan *plan, bool keep_shar
 const Plan *remove_renames(Optimizer *optimizer, const Plan *plan);
 /* Simplifies every expression. */
 const Plan *simplify_plan(Optimizer *optimizer, const Plan *plan);
+/* Likewise for the one node. */
+const Plan *simplify_exprs(Optimizer *optimizer, const Plan *plan);
 /* Moves predicates towards the scans, infers more across join keys, and narrows outer joins. */
 const Plan *push_filters(Optimizer *optimizer, const Plan *plan);
 /* Merges and drops operators, and moves limits down. */
@@ -29,5 +33,9 @@ const Plan *tidy_plan(Optimizer *optimizer, const Plan *plan);
 const Plan *order_joins(Optimizer *optimizer, const Plan *plan);
 /* Computes the grouping sets of ROLLUP and CUBE from one another. */
 const Plan *cascade_grouping_sets(Optimizer *optimizer, const Plan *plan);
+/* Tests EXISTS with an inequality against each key's least and greatest value, where keys have many rows. */
+const Plan *test_extremes(Optimizer *optimizer, const Plan *plan);
+/* Aggregates in part below joins, where that is estimated to save work. */
+const Plan *aggregate_early(Optimizer *optimizer, const Plan *plan);
 /* Sets estimated_rows on every node. */
 const Plan *annotate_rows(Optimizer *optimizer, const Plan *plan);

@@ -51,19 +51,11 @@ static const Plan *prune_inputs(Pruning *pruning, const Plan *plan) {
     return rewrite_with_inputs(pruning->optimizer, plan, inputs);
 }
 
-static bool only_selects(const Plan *plan) {
-    if (plan->kind != PLAN_PROJECT) return false;
-    for (uint32_t i = 0; i < plan->exprs.count; i++)
-        if (plan->exprs.items[i]->kind != EXPR_COLUMN || plan->exprs.items[i]->column != plan->output.items[i].id)
-            return false;
-    return true;
-}
-
 /* For a node that picks the columns that it reads. */
 static const Plan *prune_input(Pruning *pruning, const Plan *plan) {
     plan = prune_inputs(pruning, plan);
     const Plan *input = plan_input(plan, 0);
-    return only_selects(input) ? rewrite_with_input(pruning->optimizer, plan, plan_input(input, 0)) : plan;
+    return plan_only_selects(input) ? rewrite_with_input(pruning->optimizer, plan, plan_input(input, 0)) : plan;
 }
 
 /* Keeps the needed ones of the columns from `first` on, with their expressions in each projection. */
@@ -157,7 +149,7 @@ static const Plan *prune(Pruning *pruning, const Plan *plan) {
         return is_idle_join(pruning, plan) ? prune(pruning, plan_input(plan, 0)) : prune_inputs(pruning, plan);
     case PLAN_PROJECT:
         plan = keep_needed_exprs(pruning, plan, 0);
-        return only_selects(plan) ? prune(pruning, plan_input(plan, 0)) : prune_input(pruning, plan);
+        return plan_only_selects(plan) ? prune(pruning, plan_input(plan, 0)) : prune_input(pruning, plan);
     case PLAN_EXPAND:
         /* The number of projections follows from the number of columns, so one stays. */
         if (!needed_of(pruning, plan->output).count) pruning->needed[plan_last_column(plan).id] = true;

@@ -119,10 +119,15 @@ static const Plan *push_through_unary(Optimizer *optimizer, const Plan *plan, Ex
                                 : NULL;
         bool small = below && (below == *conjunct || count_nodes(below, MAX_ADDED_NODES) < MAX_ADDED_NODES);
         /* What can raise stays behind a conjunct that may be its guard. */
-        if (small && expr_is_movable(below) && !(staying.count && expr_can_raise(*conjunct)))
+        if (small && expr_is_movable(below) && !(staying.count && expr_can_raise(*conjunct))) {
             list_extend(optimizer->arena, &moving, simplify_condition(optimizer, below));
-        else
-            list_push(optimizer->arena, &staying, *conjunct);
+            continue;
+        }
+        list_push(optimizer->arena, &staying, *conjunct);
+        const Expr *implied = open && !below ? infer_for_columns(optimizer->arena, *conjunct, passage.columns) : NULL;
+        implied = rewrite_substitute(optimizer, implied, passage.columns, passage.sources);
+        if (implied && !expr_can_raise(implied))
+            list_extend(optimizer->arena, &moving, simplify_condition(optimizer, implied));
     }
     return apply_here(optimizer, rewrite_with_input(optimizer, plan, push(optimizer, plan_input(plan, 0), moving)),
                       staying);
@@ -171,11 +176,10 @@ static const Plan *as_anti_join(Optimizer *optimizer, const Plan *join, ExprList
         int place = tested && tested->kind == EXPR_COLUMN ? columns_find(right, tested->column) : -1;
         if (place < 0 || !simplify_rejects_nulls(optimizer, join->condition, (ColumnList){&right.items[place], 1}))
             continue;
-        ExprList nulls = {0};
-        list_each (column, join->output) list_push(optimizer->arena, &nulls, expr_null(optimizer->arena, column->type));
+
         const Plan *anti =
             rewrite_join(optimizer, join, JOIN_ANTI, plan_input(join, 0), plan_input(join, 1), join->condition);
-        return rewrite_extend(optimizer, anti, nulls, join->output);
+        return rewrite_pad(optimizer, anti, join->output);
     }
     return NULL;
 }

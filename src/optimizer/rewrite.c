@@ -65,7 +65,7 @@ const Plan *rewrite_with_inputs(Optimizer *optimizer, const Plan *plan, const Pl
 
 const Plan *rewrite_with_input(Optimizer *optimizer, const Plan *plan, const Plan *input) {
     ASSERT(plan->inputs.count == 1);
-    return rewrite_with_inputs(optimizer, plan, &input);
+    return rewrite_with_inputs(optimizer, plan, (const Plan *[2]){input});
 }
 
 const Plan *rewrite_inputs(Optimizer *optimizer, const Plan *plan, Pass pass) {
@@ -332,6 +332,27 @@ const Expr *rewrite_coalesce(Optimizer *optimizer, const Expr *first, const Expr
                     EXPRS(optimizer->arena, first, second));
 }
 
+const Expr *rewrite_raise(Optimizer *optimizer, const Type *type, const char *class_name, const char *message) {
+    Arena *arena = optimizer->arena;
+    ExprList args = EXPRS(arena, expr_string(arena, type_of(TYPE_STRING), class_name, strlen(class_name)),
+                          expr_string(arena, type_of(TYPE_STRING), message, strlen(message)));
+    return func_cast(optimizer->query, func_call(optimizer->query, "raise_error_class", args), type, MODE_ANSI);
+}
+
+const Expr *rewrite_average(Optimizer *optimizer, const Expr *average, const Expr *sum, const Expr *count) {
+    /* The digits that a decimal quotient must have beyond the average's, for rounding it again to change nothing. */
+    enum { GUARD_DIGITS = 12 };
+    const Expr *quotient = func_call(optimizer->query, "/", EXPRS(optimizer->arena, sum, count));
+    if (average->type->id == TYPE_DECIMAL && quotient->type->scale < average->type->scale + GUARD_DIGITS) return NULL;
+    return func_cast(optimizer->query, quotient, average->type, average->mode);
+}
+
+const Plan *rewrite_pad(Optimizer *optimizer, const Plan *plan, ColumnList columns) {
+    ExprList nulls = {0};
+    list_each (column, columns) list_push(optimizer->arena, &nulls, expr_null(optimizer->arena, column->type));
+    return rewrite_extend(optimizer, plan, nulls, columns);
+}
+
 ExprList rewrite_compare_columns(Optimizer *optimizer, CompareOp op, ColumnList left, ColumnList right) {
     Arena *arena = optimizer->arena;
     ExprList comparisons = {0};
@@ -339,6 +360,18 @@ ExprList rewrite_compare_columns(Optimizer *optimizer, CompareOp op, ColumnList 
         list_push(arena, &comparisons,
                   expr_compare(arena, op, expr_column(arena, left.items[i]), expr_column(arena, right.items[i])));
     return comparisons;
+}
+
+bool expr_reads_nothing(const Expr *expr) {
+    return expr_reads_only(expr, (ColumnList){0});
+}
+
+static bool is_movable(void *context, const Expr *expr) {
+    return expr_is_movable(expr);
+}
+
+bool plan_node_is_movable(const Plan *plan) {
+    return plan_visit_exprs(plan, is_movable, NULL);
 }
 
 bool exprs_contain(ExprList exprs, const Expr *expr) {
@@ -376,6 +409,14 @@ static bool is_deterministic(void *context, const Expr *expr) {
 
 bool plan_node_is_deterministic(const Plan *plan) {
     return plan_visit_exprs(plan, is_deterministic, NULL);
+}
+
+bool plan_only_selects(const Plan *plan) {
+    if (plan->kind != PLAN_PROJECT) return false;
+    for (uint32_t i = 0; i < plan->exprs.count; i++)
+        if (plan->exprs.items[i]->kind != EXPR_COLUMN || plan->exprs.items[i]->column != plan->output.items[i].id)
+            return false;
+    return true;
 }
 
 static bool project_is_unique_on(Arena *arena, const Plan *project, ColumnList columns) {

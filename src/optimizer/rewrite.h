@@ -33,6 +33,8 @@ bool rewrite_any(const Plan *plan, bool (*test)(const Plan *node));
 const Plan *rewrite_select(Optimizer *optimizer, const Plan *plan, ColumnList columns);
 /* The plan's columns, and those of `columns` that it lacks, computed by exprs. */
 const Plan *rewrite_extend(Optimizer *optimizer, const Plan *plan, ExprList exprs, ColumnList columns);
+/* Likewise with NULLs. */
+const Plan *rewrite_pad(Optimizer *optimizer, const Plan *plan, ColumnList columns);
 /* A column with the expression's value, which is added to *plan unless the expression is a column. */
 Column rewrite_as_column(Optimizer *optimizer, const Plan **plan, const Expr *expr, const char *name);
 const Plan *rewrite_filter(Optimizer *optimizer, const Plan *plan, ExprList conjuncts);
@@ -60,11 +62,16 @@ const Plan *rewrite_substitute_node(Optimizer *optimizer, const Plan *plan, Colu
 /* CASE WHEN condition THEN value ELSE otherwise END. */
 const Expr *rewrite_if(Optimizer *optimizer, const Expr *condition, const Expr *value, const Expr *otherwise);
 const Expr *rewrite_coalesce(Optimizer *optimizer, const Expr *first, const Expr *second);
+/* An expression of the type that raises when it is evaluated. */
+const Expr *rewrite_raise(Optimizer *optimizer, const Type *type, const char *class_name, const char *message);
+/* The value of an `avg` from its parts; NULL if dividing them could round differently. */
+const Expr *rewrite_average(Optimizer *optimizer, const Expr *average, const Expr *sum, const Expr *count);
 /* Pairwise comparisons of two lists of columns. */
 ExprList rewrite_compare_columns(Optimizer *optimizer, CompareOp op, ColumnList left, ColumnList right);
 /* A new column for the expression's value. */
 Column rewrite_column_for(Optimizer *optimizer, const Expr *expr, const char *name);
 
+bool expr_reads_nothing(const Expr *expr);
 bool exprs_contain(ExprList exprs, const Expr *expr);
 /* Whether it is a call, or an aggregate, of the function with this name. */
 bool expr_calls(const Expr *expr, const char *name);
@@ -74,6 +81,10 @@ bool expr_is_movable(const Expr *expr);
 bool expr_is_join_key(const Expr *conjunct, ColumnList left, ColumnList right, const Expr *sides[2]);
 /* Whether the node's own expressions are. */
 bool plan_node_is_deterministic(const Plan *plan);
+bool plan_node_is_movable(const Plan *plan);
+
+/* Whether the node is a projection that only drops or reorders columns. */
+bool plan_only_selects(const Plan *plan);
 /* Whether no two of the plan's rows agree on all these columns. */
 bool plan_is_unique_on(Arena *arena, const Plan *plan, ColumnList columns);
 

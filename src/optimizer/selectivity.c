@@ -14,14 +14,6 @@ static double clamp_share(double share) {
     return isnan(share) ? GUESS_OTHER : fmin(fmax(share, 0), 1);
 }
 
-static bool stop_at_column(void *context, const Expr *column) {
-    return false;
-}
-
-static bool is_constant(const Expr *expr) {
-    return expr_visit_columns(expr, stop_at_column, NULL);
-}
-
 /* The share of a column's values that are below the bound, or with `inclusive` not above it. */
 static double share_below(const ColumnEstimate *column, double bound, bool inclusive) {
     if (column->deviation > 0) {
@@ -56,7 +48,7 @@ static double compare_with_constant(ColumnEstimate *column, CompareOp op, Column
 static bool tests_against_constants(const Expr *expr) {
     if (expr->kind != EXPR_COMPARE && expr->kind != EXPR_IN) return false;
     for (uint32_t i = 1; i < expr->args.count; i++)
-        if (!is_constant(expr->args.items[i])) return false;
+        if (!expr_reads_nothing(expr->args.items[i])) return false;
     return true;
 }
 
@@ -89,9 +81,8 @@ static KeyPair key_pair(const ColumnEstimate *left, const ColumnEstimate *right)
     return (KeyPair){{left, right}, fmax(selectivity_key_domain(left, right), selectivity_key_domain(right, left))};
 }
 
-static bool same_origins(const KeyPair *a, const KeyPair *b) {
-    return a->sides[0]->origin && a->sides[0]->origin == b->sides[0]->origin &&
-           a->sides[1]->origin == b->sides[1]->origin;
+static bool go_together(const KeyPair *a, const KeyPair *b) {
+    return a->sides[0]->keyed && a->sides[0]->keyed == b->sides[0]->keyed && a->sides[1]->keyed == b->sides[1]->keyed;
 }
 
 /* Several keys between two tables are not independent: together they are likely to be one table's primary key. Which
@@ -102,13 +93,13 @@ double selectivity_of_keys(const KeyPair *keys, uint32_t count) {
         double product = keys[i].domain, largest = keys[i].domain;
         bool counted = false;
         for (uint32_t j = 0; j < count && !counted; j++) {
-            if (j == i || !same_origins(&keys[i], &keys[j])) continue;
+            if (j == i || !go_together(&keys[i], &keys[j])) continue;
             counted = j < i;
             product *= keys[j].domain;
             largest = fmax(largest, keys[j].domain);
         }
         if (!counted)
-            share /= fmax(largest, fmin(product, sqrt(keys[i].sides[0]->origin_rows * keys[i].sides[1]->origin_rows)));
+            share /= fmax(largest, fmin(product, sqrt(keys[i].sides[0]->keyed_rows * keys[i].sides[1]->keyed_rows)));
     }
     return share;
 }
@@ -129,7 +120,8 @@ static double share_of_nulls(Optimizer *optimizer, const Estimate *input, const 
 double selectivity_of(Optimizer *optimizer, const Estimate *input, const Expr *conjunct) {
     error_check_stack();
     ColumnEstimate column;
-    if (is_constant(conjunct)) return !expr_is_boolean(conjunct, false) && expr_is_deterministic(conjunct) ? 1 : 0.5;
+    if (expr_reads_nothing(conjunct))
+        return !expr_is_boolean(conjunct, false) && expr_is_deterministic(conjunct) ? 1 : 0.5;
     if (tests_against_constants(conjunct)) return test_against_constants(optimizer, input, conjunct, &column);
     switch (conjunct->kind) {
     case EXPR_AND: {
@@ -198,7 +190,7 @@ static bool footers_tell(const Expr *expr) {
 
 /* Corrects a guess by the table's sample, if there is one. */
 static double sampled_share(Optimizer *optimizer, const Plan *scan, const Expr *conjunct, double guess) {
-    if (footers_tell(conjunct) || is_constant(conjunct) || expr_any(conjunct, cannot_be_sampled)) return guess;
+    if (footers_tell(conjunct) || expr_reads_nothing(conjunct) || expr_any(conjunct, cannot_be_sampled)) return guess;
     SampleTest test = {optimizer, scan, conjunct, arena_create(optimizer->arena)};
     Error error;
     bool ok = error_catch(test_sample, &test, &error);

@@ -3,11 +3,11 @@
  * Every PLAN_SHARED that can be is first inlined, so that each use gets its own filters and columns. Subplans that are
  * still equal after pushdown are then shared if that pays, whether they came from a CTE, a view or repeated text. */
 #include "optimizer/estimate.h"
+#include "optimizer/infer.h"
 #include "optimizer/passes.h"
 
 /* Shared rows are stored, and out of the reach of runtime filters, so making a row must cost far more than that. */
 #define LEAST_WORK_PER_ROW 64.0
-#define LEAST_WORK 100e3
 
 typedef struct SharedUse {
     uint32_t id, count;
@@ -66,6 +66,59 @@ const Plan *inline_shared(Optimizer *optimizer, const Plan *plan, bool eagerly) 
     return inlining.uses.count ? rewrite_roots(optimizer, plan, inline_root, &inlining) : plan;
 }
 
+/* What the uses of one shared plan want of it. */
+typedef struct SharedFilter {
+    uint32_t id;
+    ColumnList columns; /* The first use's. */
+    ExprList conditions;
+    uint32_t use_count;
+} SharedFilter;
+
+typedef struct Narrowing {
+    Optimizer *optimizer;
+    LIST(SharedFilter) filters;
+} Narrowing;
+
+static SharedFilter *filter_for(Narrowing *narrowing, const Plan *shared) {
+    list_each (filter, narrowing->filters)
+        if (filter->id == shared->shared_id) return filter;
+    list_push(narrowing->optimizer->arena, &narrowing->filters, (SharedFilter){shared->shared_id, shared->output});
+    return &narrowing->filters.items[narrowing->filters.count - 1];
+}
+
+static bool collect_filters(void *context, const Plan *node) {
+    Optimizer *optimizer = ((Narrowing *)context)->optimizer;
+    if (node->kind == PLAN_SHARED) filter_for(context, node)->use_count++;
+    if (node->kind != PLAN_FILTER || plan_input(node, 0)->kind != PLAN_SHARED || !expr_is_movable(node->condition))
+        return true;
+    SharedFilter *filter = filter_for(context, plan_input(node, 0));
+    const Expr *safe = infer_for_columns(optimizer->arena, node->condition, node->output);
+    if (safe)
+        list_push(optimizer->arena, &filter->conditions,
+                  rewrite_substitute(optimizer, safe, node->output, rewrite_column_exprs(optimizer, filter->columns)));
+    return true;
+}
+
+static const Plan *narrow_node(void *context, const Plan *plan) {
+    Optimizer *optimizer = ((Narrowing *)context)->optimizer;
+    const SharedFilter *filter = plan->kind == PLAN_SHARED ? filter_for(context, plan) : NULL;
+    if (!filter || filter->conditions.count != filter->use_count) return plan;
+    const Plan *input = plan_input(plan, 0);
+    const Expr *wanted = rewrite_substitute(optimizer, expr_or(optimizer->arena, filter->conditions), filter->columns,
+                                            rewrite_column_exprs(optimizer, input->output));
+    return rewrite_with_input(optimizer, plan, push_filters(optimizer, plan_filter(optimizer->arena, input, wanted)));
+}
+
+static const Plan *narrow_root(void *context, const Plan *plan) {
+    return plan_transform(((Narrowing *)context)->optimizer->arena, plan, narrow_node, context);
+}
+
+const Plan *filter_shared(Optimizer *optimizer, const Plan *plan) {
+    Narrowing narrowing = {optimizer};
+    rewrite_visit(plan, collect_filters, &narrowing);
+    return narrowing.filters.count ? rewrite_roots(optimizer, plan, narrow_root, &narrowing) : plan;
+}
+
 /* The comparison of two plans that may differ in their columns' ids. */
 typedef struct Comparison {
     Optimizer *optimizer;
@@ -94,10 +147,10 @@ static bool same_table(const Table *a, const Table *b) {
 static bool same_settings(const Plan *a, const Plan *b) {
     if (a->kind != b->kind || a->inputs.count != b->inputs.count || a->output.count != b->output.count ||
         a->read.count != b->read.count || a->keys.count != b->keys.count || a->exprs.count != b->exprs.count ||
-        a->order.count != b->order.count || a->rows != b->rows || a->stage != b->stage || a->start != b->start ||
-        a->end != b->end || a->step != b->step || a->join_type != b->join_type || a->outer != b->outer ||
-        a->within_partitions != b->within_partitions || a->limit != b->limit || a->offset != b->offset ||
-        a->partition_count != b->partition_count || a->shared_id != b->shared_id)
+        a->order.count != b->order.count || a->rows != b->rows || a->stage != b->stage || a->anchor != b->anchor ||
+        a->start != b->start || a->end != b->end || a->step != b->step || a->join_type != b->join_type ||
+        a->outer != b->outer || a->within_partitions != b->within_partitions || a->limit != b->limit ||
+        a->offset != b->offset || a->partition_count != b->partition_count || a->shared_id != b->shared_id)
         return false;
     for (uint32_t i = 0; i < a->fields.count; i++)
         if (a->fields.items[i] != b->fields.items[i]) return false;
@@ -164,13 +217,22 @@ typedef struct Candidate {
 typedef struct Sharing {
     Optimizer *optimizer;
     LIST(Candidate) candidates;
+    PlanList inner_joins; /* Joins right below joins: sharing one would fix a part of the join order. */
     bool found;
 } Sharing;
 
 static bool sharing_pays(Optimizer *optimizer, const Plan *plan) {
     const Estimate *estimate = estimate_plan(optimizer, plan);
-    return estimate->work > LEAST_WORK && estimate->work > LEAST_WORK_PER_ROW * estimate->rows &&
-           plan_is_deterministic(plan);
+    return estimate->work > LEAST_WORK_PER_ROW * estimate->rows && plan_is_deterministic(plan);
+}
+
+static bool note_inner_joins(Sharing *sharing, const Plan *node) {
+    for (uint32_t i = 0; node->kind == PLAN_JOIN && i < node->inputs.count; i++) {
+        const Plan *input = plan_input(node, i);
+        while (input->kind == PLAN_PROJECT || input->kind == PLAN_FILTER) input = plan_input(input, 0);
+        if (input->kind == PLAN_JOIN) list_push(sharing->optimizer->arena, &sharing->inner_joins, input);
+    }
+    return true;
 }
 
 /* Parents come first, so the largest equal subplans are found. */
@@ -179,6 +241,8 @@ static bool find_repeats(void *context, const Plan *node) {
     Optimizer *optimizer = sharing->optimizer;
     if (node->kind == PLAN_SHARED) return false;
     if (node->kind != PLAN_AGGREGATE && node->kind != PLAN_JOIN && node->kind != PLAN_WINDOW) return true;
+    list_each (inner, sharing->inner_joins)
+        if (*inner == node) return note_inner_joins(sharing, node);
     list_each (earlier, sharing->candidates) {
         if (earlier->plan == node) return false;
         if (!same_shape(earlier->plan, node) || !same_meaning(&(Comparison){optimizer}, earlier->plan, node)) continue;
@@ -189,7 +253,7 @@ static bool find_repeats(void *context, const Plan *node) {
         return false;
     }
     list_push(optimizer->arena, &sharing->candidates, (Candidate){node});
-    return true;
+    return note_inner_joins(sharing, node);
 }
 
 static const Plan *share_repeats(void *context, const Plan *plan) {

@@ -253,7 +253,10 @@ bool simplify_rejects_nulls(Optimizer *optimizer, const Expr *condition, ColumnL
     return rest.count == 1 && expr_is_boolean(rest.items[0], false);
 }
 
-const Plan *simplify_plan(Optimizer *optimizer, const Plan *plan) {
-    plan = rewrite_inputs(optimizer, plan, simplify_plan);
+const Plan *simplify_exprs(Optimizer *optimizer, const Plan *plan) {
     return plan_transform_exprs(optimizer->arena, plan, simplify_node, optimizer);
+}
+
+const Plan *simplify_plan(Optimizer *optimizer, const Plan *plan) {
+    return simplify_exprs(optimizer, rewrite_inputs(optimizer, plan, simplify_plan));
 }

@@ -29,16 +29,8 @@ static Outer outer_start(Optimizer *optimizer, const Plan *input) {
     return (Outer){optimizer, optimizer->arena, base, base};
 }
 
-static bool stop_at_column(void *context, const Expr *column) {
-    return false;
-}
-
-static bool is_correlated(const Plan *subquery) {
-    return !plan_visit_outer_columns(subquery, stop_at_column, NULL);
-}
-
 static bool needs_join(const Expr *node) {
-    return node->subquery && (node->kind != EXPR_SCALAR_SUBQUERY || is_correlated(node->subquery));
+    return node->subquery && (node->kind != EXPR_SCALAR_SUBQUERY || plan_is_correlated(node->subquery));
 }
 
 static bool needs_no_join(void *context, const Expr *expr) {
@@ -78,7 +70,7 @@ static bool keeps_first_row(const Plan *plan) {
 
 /* Whether join_row can take the plan. */
 static bool is_one_row(const Plan *plan) {
-    while (keeps_first_row(plan) || (plan->kind == PLAN_SHARED && is_correlated(plan)) ||
+    while (keeps_first_row(plan) || (plan->kind == PLAN_SHARED && plan_is_correlated(plan)) ||
            ((plan->kind == PLAN_PROJECT || plan->kind == PLAN_FILTER) && plan_node_is_deterministic(plan)))
         plan = plan_input(plan, 0);
     return (plan->kind == PLAN_AGGREGATE && !plan->keys.count) ||
@@ -112,10 +104,6 @@ static const Expr *value_if(Outer *outer, const Expr *condition, const Expr *val
     return condition ? rewrite_if(outer->optimizer, condition, value, expr_null(outer->arena, value->type)) : value;
 }
 
-static const Expr *text_literal(Arena *arena, const char *text) {
-    return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
-}
-
 /* A plan of one row that has the subquery's value, or raises when that value is read. */
 static const Plan *check_single_row(Outer *outer, const Plan *subquery) {
     Arena *arena = outer->arena;
@@ -125,14 +113,10 @@ static const Plan *check_single_row(Outer *outer, const Plan *subquery) {
         outer, subquery,
         EXPRS(arena, func_call(query, "count", (ExprList){0}), func_call(query, "first", EXPRS(arena, value))));
     ExprList totals = rewrite_column_exprs(outer->optimizer, total->output);
-    const Expr *raise =
-        func_call(query, "raise_error_class",
-                  EXPRS(arena, text_literal(arena, "SCALAR_SUBQUERY_TOO_MANY_ROWS"),
-                        text_literal(arena, "More than one row returned by a subquery used as an expression.")));
+    const Expr *raise = rewrite_raise(outer->optimizer, value->type, "SCALAR_SUBQUERY_TOO_MANY_ROWS",
+                                      "More than one row returned by a subquery used as an expression.");
     const Expr *too_many = expr_compare(arena, CMP_GT, totals.items[0], expr_integer(arena, totals.items[0]->type, 1));
-    return project_one(
-        outer, total,
-        rewrite_if(outer->optimizer, too_many, func_cast(query, raise, value->type, MODE_ANSI), totals.items[1]));
+    return project_one(outer, total, rewrite_if(outer->optimizer, too_many, raise, totals.items[1]));
 }
 
 static const Expr *join_scalar(Outer *outer, const Plan *subquery) {
@@ -153,11 +137,11 @@ static const Expr *join_exists(Outer *outer, JoinType type, const Plan *subquery
     Arena *arena = outer->arena;
     while (!condition && (subquery->kind == PLAN_PROJECT || keeps_first_row(subquery)))
         subquery = plan_input(subquery, 0);
-    if (!condition && !is_correlated(subquery)) {
+    if (!condition && !plan_is_correlated(subquery)) {
         const Plan *first = project_one(outer, plan_limit(arena, subquery, 1, 0), expr_boolean(arena, true));
         return test_result(outer, type, expr_is_not_null(arena, scalar_subquery(outer, first)));
     }
-    if (is_one_row(subquery) && is_correlated(subquery)) {
+    if (is_one_row(subquery) && plan_is_correlated(subquery)) {
         Row row = join_row(outer, subquery);
         condition = rewrite_substitute(outer->optimizer, condition, subquery->output, row.values);
         return test_result(outer, type, both(arena, row.conditions, condition));
@@ -225,7 +209,7 @@ static const Expr *join_in(Outer *outer, JoinType type, const Expr *in) {
     list_each (value, values)
         if (!expr_is_deterministic(*value))
             *value = expr_column(arena, rewrite_as_column(outer->optimizer, &outer->plan, *value, "value"));
-    bool correlated = is_correlated(in->subquery);
+    bool correlated = plan_is_correlated(in->subquery);
     const Plan *subquery = correlated ? in->subquery : rewrite_share(outer->optimizer, in->subquery);
     const Expr *match = join_exists(outer, type, subquery, all_equal(outer, values, subquery));
     bool nullable[2] = {null_tests(arena, values).count > 0,

@@ -59,33 +59,50 @@ static bool ignores_order(const Plan *aggregate) {
     return plan_node_is_deterministic(aggregate);
 }
 
+/* A key that is constant, repeated or computed from keys that are columns splits no group, so it is computed after. */
+static const Plan *drop_dependent_keys(Optimizer *optimizer, const Plan *plan) {
+    Arena *arena = optimizer->arena;
+    ColumnList plain = {0}, output = {0}, later_columns = {0};
+    ExprList keys = {0}, later = {0};
+    for (uint32_t i = 0; i < plan->keys.count; i++) {
+        const Expr *key = plan->keys.items[i];
+        if (key->kind == EXPR_COLUMN && key->column == plan->output.items[i].id && !type_is_floating(key->type) &&
+            !type_is_nested(key->type))
+            list_push(arena, &plain, plan->output.items[i]);
+    }
+    for (uint32_t i = 0; i < plan->keys.count; i++) {
+        const Expr *key = plan->keys.items[i];
+        bool dependent = key->kind == EXPR_COLUMN ? columns_find(output, plan->output.items[i].id) >= 0
+                                                  : expr_reads_only(key, plain) && expr_is_movable(key);
+        list_push(arena, dependent ? &later : &keys, key);
+        list_push(arena, dependent ? &later_columns : &output, plan->output.items[i]);
+    }
+    if (!later.count || !keys.count) return plan; /* Without any key it would have a row for no input. */
+    for (uint32_t i = plan->keys.count; i < plan->output.count; i++) list_push(arena, &output, plan->output.items[i]);
+    return rewrite_extend(optimizer, plan_aggregate(arena, plan_input(plan, 0), keys, plan->exprs, output), later,
+                          later_columns);
+}
+
 static const Plan *tidy_aggregate(Optimizer *optimizer, const Plan *plan) {
     if (ignores_order(plan)) plan = rewrite_inputs(optimizer, plan, drop_arrangement);
     plan = absorb_project(optimizer, plan);
-    if (plan->exprs.count || !plan->keys.count) return plan;
+    if (plan->exprs.count || !plan->keys.count) return drop_dependent_keys(optimizer, plan);
     ColumnList keys = {0};
     list_each (key, plan->keys)
         if ((*key)->kind == EXPR_COLUMN) list_push(optimizer->arena, &keys, expr_as_column(*key));
-    if (!plan_is_unique_on(optimizer->arena, plan_input(plan, 0), keys)) return plan;
+    if (!plan_is_unique_on(optimizer->arena, plan_input(plan, 0), keys)) return drop_dependent_keys(optimizer, plan);
     return plan_project(optimizer->arena, plan_input(plan, 0), plan->keys, plan->output);
-}
-
-static const Plan *pad_with_nulls(Optimizer *optimizer, const Plan *kept, ColumnList output) {
-    ExprList nulls = {0};
-    list_each (column, output) list_push(optimizer->arena, &nulls, expr_null(optimizer->arena, column->type));
-    return rewrite_extend(optimizer, kept, nulls, output);
 }
 
 static const Plan *tidy_join(Optimizer *optimizer, const Plan *plan) {
     const Plan *left = plan_input(plan, 0), *right = plan_input(plan, 1);
     JoinType type = plan->join_type;
     if (plan_has_no_rows(left))
-        return type == JOIN_RIGHT || type == JOIN_FULL ? pad_with_nulls(optimizer, right, plan->output)
+        return type == JOIN_RIGHT || type == JOIN_FULL ? rewrite_pad(optimizer, right, plan->output)
                                                        : rewrite_no_rows(optimizer, plan->output);
     if (plan_has_no_rows(right) && type != JOIN_EXISTENCE)
-        return type == JOIN_LEFT || type == JOIN_FULL || type == JOIN_ANTI
-                   ? pad_with_nulls(optimizer, left, plan->output)
-                   : rewrite_no_rows(optimizer, plan->output);
+        return type == JOIN_LEFT || type == JOIN_FULL || type == JOIN_ANTI ? rewrite_pad(optimizer, left, plan->output)
+                                                                           : rewrite_no_rows(optimizer, plan->output);
     return plan_node_is_deterministic(plan) ? rewrite_inputs(optimizer, plan, drop_arrangement) : plan;
 }
 

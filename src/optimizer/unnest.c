@@ -131,14 +131,10 @@ static Subtree add_conjuncts(const Unnesting *unnesting, Subtree subtree, ExprLi
     return subtree;
 }
 
-static bool is_movable(void *context, const Expr *expr) {
-    return expr_is_movable(expr);
-}
-
 static Subtree unnest_project(const Unnesting *unnesting, const Plan *plan) {
     Subtree input = unnest_input(unnesting, &plan);
     /* A nested scalar subquery must raise only for rows that the outer query asks for. */
-    if (!plan_visit_exprs(plan, is_movable, NULL)) input = bind_domain(unnesting, input);
+    if (!plan_node_is_movable(plan)) input = bind_domain(unnesting, input);
     input.plan = rewrite_extend(unnesting->optimizer, input.plan, plan->exprs, plan->output);
     return input;
 }
@@ -313,9 +309,14 @@ static Subtree unnest_join(const Unnesting *unnesting, const Plan *plan) {
     return (Subtree){join, left.predicates, left.domain};
 }
 
+static bool is_sorted(const Plan *plan) {
+    while (plan->kind == PLAN_PROJECT || plan->kind == PLAN_FILTER) plan = plan_input(plan, 0);
+    return plan->kind == PLAN_SORT;
+}
+
 static Subtree unnest(const Unnesting *unnesting, const Plan *plan) {
     error_check_stack();
-    if (plan_visit_outer_columns(plan, is_local_column, (void *)unnesting)) return (Subtree){plan};
+    if (!is_sorted(plan) && plan_visit_outer_columns(plan, is_local_column, (void *)unnesting)) return (Subtree){plan};
     switch (plan->kind) {
     case PLAN_FILTER:
         return add_conjuncts(unnesting, unnest(unnesting, plan_input(plan, 0)),

@@ -255,6 +255,14 @@ bool plan_visit_outer_columns(const Plan *plan, ColumnVisit visit, void *context
     return plan_visit_exprs(plan, visit_outer_in_expr, &(OuterVisit){plan, plan->inputs.count, visit, context});
 }
 
+static bool stop_at_column(void *context, const Expr *column) {
+    return false;
+}
+
+bool plan_is_correlated(const Plan *plan) {
+    return !plan_visit_outer_columns(plan, stop_at_column, NULL);
+}
+
 typedef struct Renumbering {
     Query *query;
     ColumnId *ids; /* By old id; 0 for a column that the tree does not make. */

@@ -126,6 +126,8 @@ bool plan_visit_exprs(const Plan *plan, ExprVisit visit, void *context);
 /* Likewise for the columns that the tree reads and does not make: those of an outer query. */
 bool plan_visit_outer_columns(const Plan *plan, ColumnVisit visit, void *context);
 void plan_collect_outer_columns(Arena *arena, const Plan *plan, ColumnList *columns);
+/* Whether it reads columns of an outer query. */
+bool plan_is_correlated(const Plan *plan);
 bool plan_is_deterministic(const Plan *plan);
 
 /* The node with map applied to each of its own expressions as a whole; the node itself if none changed. */

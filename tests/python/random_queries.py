@@ -161,8 +161,15 @@ class Generator:
         if kind == "int" and self.chance(0.5):
             counted = self.pick(columns).sql
             return self.random.choice(["count(*)", f"count({counted})", f"count(DISTINCT {counted})"])
-        function = self.random.choice(["min", "max"] + ["sum", "sum"] * (kind in ("int", "decimal")))
-        return f"{function}({column.sql})" + (f" FILTER (WHERE {self.predicate(columns, 0)})" * self.chance(0.1))
+        function = self.random.choice(
+            ["min", "max"] + ["sum", "sum"] * (kind != "string") + ["avg"] * (kind == "decimal")
+        )
+        term = self.value(columns, 0, kind) if self.chance(0.3) else column
+        if function == "avg" and self.chance(0.5):
+            term = self.pick(columns, "int")
+        call = f"{function}({term.sql})" + f" FILTER (WHERE {self.predicate(columns, 0)})" * self.chance(0.1)
+        # The engines give sums and averages different types.
+        return f"CAST({call} AS DECIMAL(16, 2))" if kind == "decimal" else call
 
     def relation(self, outer, depth):
         alias = self.name("r")
