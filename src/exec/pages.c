@@ -9,12 +9,22 @@
 enum {
     LEAST_SPILL_BYTES = 256 * 1024, /* Smaller writes cost more in system calls than they free. */
     MORSEL_ROWS = 16 * 1024,
+    SLAB_BYTES = 1 << 20,
 };
+
+/* Memory for a run of pages, freed when the last of them is released. */
+typedef struct PageSlab {
+    Arena *arena;
+    atomic_uint page_count;
+    char *next;
+    size_t room;
+} PageSlab;
 
 /* One worker's part of a store. Each has a file of its own, since writes to one file take turns. */
 typedef struct Shelf {
     Arena *records; /* The Page structs. */
-    Arena *data;
+    Arena *data;    /* The parent of the slabs' arenas. */
+    PageSlab *slab;
     PageList resident;
     size_t resident_bytes, peak_bytes;
     int file;
@@ -71,7 +81,30 @@ static void spill_shelf(const PageStore *store, Shelf *shelf) {
     if (store->metrics) store->metrics->spilled_bytes += shelf->resident_bytes;
     shelf->resident.count = 0;
     shelf->resident_bytes = 0;
+    shelf->slab = NULL;
     arena_reset(shelf->data);
+}
+
+/* Slabs grow with the shelf. A large page gets one to itself. */
+static void place_page(Shelf *shelf, Page *page) {
+    PageSlab *slab = shelf->slab;
+    if (!slab || slab->room < page->bytes) {
+        bool is_large = page->bytes > SLAB_BYTES / 16;
+        size_t room = is_large ? page->bytes : MAX(page->bytes, MIN(shelf->resident_bytes / 2, (size_t)SLAB_BYTES));
+        Arena *arena = arena_create(shelf->data);
+        slab = arena_new(arena, PageSlab);
+        *slab = (PageSlab){arena, 0, arena_alloc(arena, room), room};
+        if (!is_large) shelf->slab = slab;
+    }
+    page->slab = slab;
+    page->data = slab->next;
+    slab->page_count++;
+    slab->next += page->bytes;
+    slab->room -= page->bytes;
+}
+
+void page_release(const Page *page) {
+    if (page->data && --page->slab->page_count == 0) arena_destroy(page->slab->arena);
 }
 
 Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
@@ -83,10 +116,8 @@ Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
     ArenaMark mark = arena_mark(worker->scratch);
     PagePlan plan = page_plan(worker->scratch, batch);
     Page *page = arena_alloc(shelf->records, sizeof *page);
-    *page = (Page){.data = arena_alloc(shelf->data, plan.bytes),
-                   .bytes = plan.bytes,
-                   .row_count = batch->row_count,
-                   .sequence = worker->sequence};
+    *page = (Page){.bytes = plan.bytes, .row_count = batch->row_count, .sequence = worker->sequence};
+    place_page(shelf, page);
     page_pack(plan, page->data);
     arena_rewind(worker->scratch, mark);
     list_push(shelf->records, &shelf->resident, page);
@@ -124,8 +155,8 @@ void page_store_destroy(PageStore *store) {
     if (store) arena_destroy(store->arena);
 }
 
-bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
-                Sink *sink) {
+bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count,
+                uint32_t partition, Sink *sink) {
     bool wanted = true;
     uint64_t position = 0;
     for (uint32_t i = 0; wanted && i < count; i++) {
@@ -166,8 +197,8 @@ typedef struct Emission {
 static bool emit_morsel(void *argument, Worker *worker, uint32_t morsel) {
     const Emission *emission = argument;
     const uint32_t *start = emission->starts.items + morsel;
-    return pages_push(emission->exec, emission->store, worker, emission->pages.items + start[0], start[1] - start[0], morsel,
-                      emission->sink);
+    return pages_push(emission->exec, emission->store, worker, emission->pages.items + start[0], start[1] - start[0],
+                      morsel, emission->sink);
 }
 
 bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink) {

@@ -5,6 +5,7 @@
 
 typedef struct Page {
     void *data; /* NULL once spilled. */
+    struct PageSlab *slab;
     int file;
     uint64_t file_offset;
     size_t bytes;
@@ -22,6 +23,8 @@ PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t colu
 Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch);
 /* The page's rows as flat vectors. They last until the arena is rewound or the store is destroyed. */
 Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page);
+/* Gives back a page's memory, from any thread. Only once the store is no longer added to or spilled. */
+void page_release(const Page *page);
 /* Moves every page to disk. Only on the driving thread. */
 void page_store_spill(PageStore *store);
 /* Frees the memory before the query ends. */
@@ -30,8 +33,8 @@ void page_store_destroy(PageStore *store);
 /* Where runs of at least rows_per_run rows start, and last the number of pages. */
 IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run);
 /* Pushes the pages' rows on this worker, as one partition. */
-bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count, uint32_t partition,
-                Sink *sink);
+bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count,
+                uint32_t partition, Sink *sink);
 /* Pushes the pages' rows in order, as morsels of a few pages each. */
 bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink);
 

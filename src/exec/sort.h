@@ -12,12 +12,6 @@ typedef struct SortLayout {
     uint32_t key_count;
 } SortLayout;
 
-static inline const Vector **sort_layout_keys(Arena *arena, const SortLayout *layout, const Batch *batch) {
-    const Vector **keys = arena_array(arena, const Vector *, layout->key_count);
-    for (uint32_t i = 0; i < layout->key_count; i++) keys[i] = batch->columns[layout->key_columns[i]];
-    return keys;
-}
-
 Breaker *full_sort_create(Exec *exec, SortLayout layout, int64_t limit, Metrics *metrics);
 /* limit is at least 1. */
 Breaker *top_rows_create(Exec *exec, SortLayout layout, uint32_t limit, Metrics *metrics);

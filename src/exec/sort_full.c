@@ -7,7 +7,7 @@
  * An input of one or two pieces skips steps 2 and 3. There is no merge, and so no serial phase.
  * Equal keys: a pivot remembers the chunk that it came from. Equal rows of earlier chunks go before it and the others
  * after it, so a key of any frequency is spread over ranges, still in source order.
- * Memory: a worker holds one piece. Everything else is in pages, which spill. */
+ * Memory: a worker holds one piece. Everything else is in pages, which spill; step 3 frees what it reads. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -16,6 +16,7 @@
 #include "exec/sort.h"
 #include "exec/sort_rows.h"
 #include "vector/builder.h"
+#include "vector/gather.h"
 
 enum {
     PIECE_BYTES = 1 << 20,      /* Sorts and gathers within the second-level cache. */
@@ -190,12 +191,42 @@ static const Vector *concat_column(Arena *arena, BatchList parts, uint32_t colum
     return builder_finish(all);
 }
 
-static Batch *concat_batches(Arena *arena, BatchList parts) {
-    uint32_t row_count = 0;
-    list_each (part, parts) row_count += (*part)->row_count;
-    Batch *all = batch_new(arena, parts.items[0]->column_count, row_count);
-    for (uint32_t i = 0; i < all->column_count; i++) all->columns[i] = concat_column(arena, parts, i, row_count);
-    return all;
+static uint32_t count_rows(BatchList parts) {
+    uint32_t count = 0;
+    list_each (part, parts) count += (*part)->row_count;
+    return count;
+}
+
+static const Vector **concat_keys(Arena *arena, const SortLayout *layout, BatchList parts) {
+    const Vector **keys = arena_array(arena, const Vector *, layout->key_count);
+    for (uint32_t i = 0; i < layout->key_count; i++)
+        keys[i] = concat_column(arena, parts, layout->key_columns[i], count_rows(parts));
+    return keys;
+}
+
+/* One column at a time, so that the random reads stay in cache however wide the rows are. */
+static const Vector *reorder_column(Arena *arena, BatchList parts, uint32_t column, const uint32_t *rows,
+                                    uint32_t count) {
+    const Type *type = parts.items[0]->columns[column]->type;
+    if (type_is_nested(type))
+        return vector_select(arena, concat_column(arena, parts, column, count_rows(parts)), rows, count);
+    Vector *result = vector_new(arena, type, count);
+    uint8_t *nulls = arena_alloc(arena, count);
+    ArenaMark mark = arena_mark(arena);
+    const Vector *all = concat_column(arena, parts, column, count_rows(parts));
+    values_gather(result->values, all->values, all->width, rows, count);
+    if (all->nulls) {
+        values_gather(nulls, all->nulls, 1, rows, count);
+        result->nulls = nulls;
+    }
+    arena_rewind(arena, mark);
+    return result;
+}
+
+static Batch *reorder(Arena *arena, BatchList parts, uint32_t column_count, const uint32_t *rows, uint32_t count) {
+    Batch *batch = batch_new(arena, column_count, count);
+    for (uint32_t i = 0; i < column_count; i++) batch->columns[i] = reorder_column(arena, parts, i, rows, count);
+    return batch;
 }
 
 /* Cutting. */
@@ -214,11 +245,11 @@ static const Batch *pivot_rows(const FullSort *sort, Arena *arena, uint32_t chun
     return batch;
 }
 
-static void store_rows(const FullSort *sort, Worker *worker, const Batch *all, const uint32_t *rows, uint32_t count,
+static void store_rows(const FullSort *sort, Worker *worker, const Batch *all, uint32_t first, uint32_t count,
                        PageList *pages) {
     for (uint32_t done = 0; done < count; done += BATCH_MAX_ROWS) {
         ArenaMark mark = arena_mark(worker->scratch);
-        Batch *part = batch_select(worker->scratch, all, rows + done, MIN(count - done, (uint32_t)BATCH_MAX_ROWS));
+        Batch *part = batch_slice(worker->scratch, all, first + done, MIN(count - done, (uint32_t)BATCH_MAX_ROWS));
         list_push(worker->arena, pages, page_store_add(sort->cut, worker, part));
         arena_rewind(worker->scratch, mark);
     }
@@ -233,19 +264,21 @@ static bool cut_chunk(void *argument, Worker *worker, uint32_t chunk) {
     for (uint32_t i = chunk_start(sort, chunk); i < sort->chunk_ends.items[chunk]; i++)
         list_push(scratch, &parts, page_store_read(sort->input, scratch, sort->stored.items[i].page));
     list_push(scratch, &parts, pivot_rows(sort, scratch, chunk, false));
-    const Batch *all = concat_batches(scratch, parts);
 
-    uint32_t first = parts.items[0]->row_count, count = all->row_count - (sort->range_count - 1);
-    const uint32_t *rows = sort_rows_around(scratch, sort_layout_keys(scratch, layout, all), layout->order,
-                                            layout->key_count, all->row_count, first, count);
+    uint32_t total = count_rows(parts), first = parts.items[0]->row_count, count = total - (sort->range_count - 1);
+    const uint32_t *rows = sort_rows_around(scratch, concat_keys(scratch, layout, parts), layout->order,
+                                            layout->key_count, total, first, count);
+    const Batch *all = reorder(scratch, parts, layout->column_count, rows, total);
     PageList *pages = &sort->chunk_pages[chunk];
     for (uint32_t range = 0, start = 0; range < sort->range_count; range++) {
         uint32_t end = start;
-        while (end < all->row_count && rows[end] - first < count) end++;
-        store_rows(sort, worker, all, rows + start, end - start, pages);
+        while (end < total && rows[end] - first < count) end++;
+        store_rows(sort, worker, all, start, end - start, pages);
         sort->chunk_range_ends[chunk][range] = pages->count;
         start = end + 1;
     }
+    for (uint32_t i = chunk_start(sort, chunk); i < sort->chunk_ends.items[chunk]; i++)
+        page_release(sort->stored.items[i].page);
     return true;
 }
 
@@ -281,15 +314,14 @@ static bool push_sorted(const FullSort *sort, Worker *worker, BatchList parts, u
     if (parts.count == 0) return true;
     const SortLayout *layout = &sort->layout;
     Arena *scratch = worker->scratch;
-    Batch *all = concat_batches(scratch, parts);
+    uint32_t total = count_rows(parts), count = (uint32_t)MIN(total, (uint64_t)sort->limit - start);
     const uint32_t *rows =
-        sort_rows(scratch, sort_layout_keys(scratch, layout, all), layout->order, layout->key_count, all->row_count);
-    all->column_count = layout->output_count;
-    uint32_t count = (uint32_t)MIN(all->row_count, (uint64_t)sort->limit - start);
+        sort_rows(scratch, concat_keys(scratch, layout, parts), layout->order, layout->key_count, total);
+    const Batch *all = reorder(scratch, parts, layout->output_count, rows, count);
     bool wanted = true;
     for (uint32_t done = 0; wanted && done < count; done += sort->exec->batch_rows) {
         ArenaMark mark = arena_mark(scratch);
-        Batch *batch = batch_select(scratch, all, rows + done, MIN(count - done, sort->exec->batch_rows));
+        Batch *batch = batch_slice(scratch, all, done, MIN(count - done, sort->exec->batch_rows));
         batch->partition = range;
         batch->position = done;
         wanted = sink_push(sort->next, worker, batch);

@@ -98,13 +98,10 @@ static void sort_by_comparing(const Key *keys, uint32_t key_count, uint32_t *row
 
 static ALWAYS_INLINE uint64_t string_code(const String *string, uint32_t part) {
     uint32_t skipped = MIN(part * STRING_CODE_BYTES, string->length), left = string->length - skipped;
-    uint64_t bytes;
-    if (string->length <= STRING_INLINE_BYTES) {
-        uint128_t whole = (uint128_t)string->words[1] << 32 | string->words[0] >> 32;
-        bytes = (uint64_t)(whole >> 8 * skipped);
-    } else {
-        bytes = load_u64(string->pointer + skipped);
-    }
+    /* Short and long strings mix at random, so the choice between them is arithmetic and not a branch. */
+    uint64_t is_long = -(uint64_t)(string->length > STRING_INLINE_BYTES);
+    uintptr_t address = (string->words[1] & is_long) | ((uintptr_t)string->inline_bytes & ~is_long);
+    uint64_t bytes = load_u64((const char *)address + skipped); // NOLINT(performance-no-int-to-ptr)
     uint64_t kept = ~(UINT64_MAX >> 8 * MIN(left, (uint32_t)STRING_CODE_BYTES));
     return (__builtin_bswap64(bytes) & kept) | MIN(left, STRING_CODE_BYTES + 1U);
 }

@@ -30,6 +30,12 @@ typedef struct TopRows {
     Breaker *final;
 } TopRows;
 
+static const Vector **sort_layout_keys(Arena *arena, const SortLayout *layout, const Batch *batch) {
+    const Vector **keys = arena_array(arena, const Vector *, layout->key_count);
+    for (uint32_t i = 0; i < layout->key_count; i++) keys[i] = batch->columns[layout->key_columns[i]];
+    return keys;
+}
+
 static void candidates_start(const TopRows *top, Candidates *candidates) {
     candidates->arena = arena_create(top->arena);
     candidates->row_count = 0;

@@ -36,8 +36,9 @@ static NOINLINE const char *skip_space_and_comments(const Scanner *scanner, cons
 }
 
 static ALWAYS_INLINE const char *skip_space(const Scanner *scanner, const char *at) {
-    at += *at == ' ' && at < scanner->end;
-    return LIKELY((uint8_t)*at > ' ' && *at != '/') ? at : skip_space_and_comments(scanner, at);
+    if (LIKELY((uint8_t)*at > ' ' && *at != '/')) return at;
+    if (*at == ' ' && at < scanner->end && (uint8_t)at[1] > ' ' && at[1] != '/') return at + 1;
+    return skip_space_and_comments(scanner, at);
 }
 
 /* The first quote, backslash or control character; at or past the end if there is none. */

@@ -15,8 +15,25 @@ static void write_escape(Buffer *out, char byte) {
         buffer_printf(out, "\\u%04X", byte);
 }
 
-/* Byte by byte, so the text needs no slack. */
-void json_write_string(Buffer *out, Text text) {
+/* Whether a word has a quote, a backslash, a control character or a byte outside ASCII. */
+static ALWAYS_INLINE bool has_special(uint64_t word) {
+    const uint64_t each = 0x0101010101010101ULL;
+    return (word | (word - each * ' ') | ((word ^ each * '"') - each) | ((word ^ each * '\\') - each)) & HIGH_BITS;
+}
+
+/* Reads only the text itself, since names have no slack after them. */
+static ALWAYS_INLINE bool needs_no_escapes(Text text) {
+    bool is_special = false;
+    if (text.length < 8) {
+        for (size_t i = 0; i < text.length; i++)
+            is_special |= (int8_t)text.bytes[i] < ' ' || text.bytes[i] == '"' || text.bytes[i] == '\\';
+        return !is_special;
+    }
+    for (size_t i = 0; i + 8 < text.length; i += 8) is_special |= has_special(load_u64(text.bytes + i));
+    return !is_special && !has_special(load_u64(text.bytes + text.length - 8));
+}
+
+static NOINLINE void write_escaped_string(Buffer *out, Text text) {
     buffer_putc(out, '"');
     size_t done = 0;
     for (size_t i = 0; i < text.length;) {
@@ -39,6 +56,17 @@ void json_write_string(Buffer *out, Text text) {
     }
     buffer_put_text(out, text_from(text, done));
     buffer_putc(out, '"');
+}
+
+void json_write_string(Buffer *out, Text text) {
+    if (!needs_no_escapes(text)) {
+        write_escaped_string(out, text);
+        return;
+    }
+    char *at = buffer_reserve(out, text.length + 2);
+    at[0] = at[text.length + 1] = '"';
+    if (text.length) memcpy(at + 1, text.bytes, text.length);
+    out->length += text.length + 2;
 }
 
 static void write_double(Buffer *out, double value) {
@@ -105,8 +133,7 @@ static void write_value(Writer *writer, const Vector *vector, uint32_t row);
 static void quote_from(Buffer *out, size_t start) {
     size_t length = out->length - start;
     char *text = buffer_reserve(out, 2) - length;
-    for (size_t i = 0; i < length; i++) {
-        if ((int8_t)text[i] >= ' ' && text[i] != '"' && text[i] != '\\') continue;
+    if (!needs_no_escapes((Text){text, length})) {
         out->length = start;
         json_write_string(out, (Text){arena_copy(out->arena, text, length), length});
         return;
@@ -139,6 +166,23 @@ static void break_line(const Writer *writer) {
     if (writer->options->is_pretty) buffer_printf(writer->out, "\n%*s", 2 * (int)writer->depth, "");
 }
 
+/* A map's key or a struct's field, and the colon. */
+static void write_name(const Writer *writer, const Vector *flat, uint32_t index) {
+    Buffer *out = writer->out;
+    if (flat->type->id == TYPE_MAP) {
+        size_t start = out->length;
+        vector_write_text(out, flat->children[0], index, writer->options->time_zone);
+        quote_from(out, start);
+    } else {
+        const char *name = flat->type->fields.items[index].name;
+        json_write_string(out, (Text){name, strlen(name)});
+    }
+    if (writer->options->is_pretty)
+        buffer_puts(out, " : ");
+    else
+        buffer_putc(out, ':');
+}
+
 static void write_object(Writer *writer, const Vector *flat, uint32_t row) {
     Buffer *out = writer->out;
     bool is_map = flat->type->id == TYPE_MAP, is_pretty = writer->options->is_pretty, is_empty = true;
@@ -150,18 +194,13 @@ static void write_object(Writer *writer, const Vector *flat, uint32_t row) {
         if (!is_empty) buffer_putc(out, ',');
         is_empty = false;
         break_line(writer);
-        size_t start = out->length;
-        if (is_map)
-            vector_write_text(out, flat->children[0], i, writer->options->time_zone);
-        else
-            buffer_puts(out, flat->type->fields.items[i].name);
-        quote_from(out, start);
-        buffer_puts(out, is_pretty ? " : " : ":");
+        write_name(writer, flat, i);
         write_value(writer, flat->children[is_map ? 1 : i], is_map ? i : row);
     }
     writer->depth--;
     if (!is_empty) break_line(writer);
-    buffer_puts(out, is_empty && is_pretty ? " }" : "}");
+    if (is_empty && is_pretty) buffer_putc(out, ' ');
+    buffer_putc(out, '}');
 }
 
 static void write_array(Writer *writer, const Vector *flat, uint32_t row) {

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/cpu.h"
 #include "func/time_kernel.h"
 
 /* Exactly one member is not 0. */
@@ -44,7 +45,7 @@ static const void *require_unit(Arena *arena, const Call *call, Text name) {
                 call->expr->function->name, text_excerpt(arena, name));
 }
 
-static int64_t truncate_date(int32_t days, const TimeUnit *unit) {
+static ALWAYS_INLINE int64_t truncate_date(int32_t days, const TimeUnit *unit) {
     if (unit->days) return unit->days == 1 ? days : (int64_t)days - date_weekday(days);
     CivilDate date = date_to_civil(days);
     if (unit->months == 1) return (int64_t)days - date.day + 1;
@@ -70,7 +71,32 @@ static bool date_trunc_row(const Call *call, uint32_t row, void *out) {
     *(int64_t *)out = micros;
     return check_time_range(call, timestamp_move(zone, days, unit->days ? 0 : of_day - of_day % unit->micros, out));
 }
-ROW_KERNEL(date_trunc)
+
+/* Without daylight saving. False if a time is so extreme that it could overflow. */
+static ALWAYS_INLINE bool truncate_fixed_loop(int64_t *restrict out, const int64_t *times, uint32_t count,
+                                              TimeUnit unit, int64_t offset) {
+    for (size_t i = 0; i < count; i++)
+        if (times[i] < INT64_MIN / 2 || times[i] > INT64_MAX / 2) return false;
+    if (unit.micros) {
+        for (size_t i = 0; i < count; i++) out[i] = times[i] - floor_remainder(times[i] + offset, unit.micros);
+        return true;
+    }
+    for (size_t i = 0; i < count; i++) out[i] = micros_to_days(times[i] + offset);
+    for (size_t i = 0; i < count; i++) out[i] = truncate_date((int32_t)out[i], &unit) * MICROS_PER_DAY - offset;
+    return true;
+}
+SIMD_KERNEL(bool, truncate_fixed, (int64_t * out, const int64_t *times, uint32_t count, TimeUnit unit, int64_t offset),
+            (out, times, count, unit, offset))
+
+static const Vector *date_trunc_kernel(const Call *call) {
+    const TimeZone *zone = call->query->settings->time_zone;
+    bool is_uniform = call->count && call->expr->args.items[0]->kind == EXPR_LITERAL && time_zone_is_fixed(zone);
+    const TimeUnit *unit = is_uniform ? arg_compiled(call, 0, 0, find_unit) : NULL;
+    Vector *result = vector_new(call->arena, call->expr->type, call->count);
+    if (unit && truncate_fixed(result->values, call->args[1]->values, call->count, *unit, time_zone_to_local(zone, 0)))
+        return result;
+    return call_each_row(call, date_trunc_row);
+}
 
 static bool timestampadd_row(const Call *call, uint32_t row, void *out) {
     const TimeUnit *unit = arg_compiled(call, 0, row, require_unit);

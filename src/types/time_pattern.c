@@ -64,6 +64,29 @@ static void reserve_digits(TimePattern *pattern) {
     }
 }
 
+static FixedLayout fixed_layout(const TimePattern *pattern) {
+    static const char letters[] = "yyMdHms", defaults[] = "19700101000000";
+    FixedLayout layout = {0};
+    memcpy(layout.text + FIXED_BYTES, defaults, sizeof defaults - 1);
+    for (int field = 0; field < FIXED_COUNT; field++) layout.places[field] = (uint8_t)(FIXED_BYTES + 2 * field);
+    list_each (item, pattern->items) {
+        if (layout.length + 4 > FIXED_BYTES) return (FixedLayout){0};
+        if (!item->letter) {
+            layout.text[layout.length++] = item->literal;
+            continue;
+        }
+        const char *letter = strchr(letters, item->letter);
+        if (!letter || item->count != (letter == letters ? 4 : 2) || layout.places[letter - letters] < FIXED_BYTES)
+            return (FixedLayout){0};
+        for (; *letter == item->letter; letter++, layout.length += 2) {
+            layout.places[letter - letters] = (uint8_t)layout.length;
+            memset(layout.text + layout.length, '0', 2);
+            memset(layout.slack + layout.length, 9, 2);
+        }
+    }
+    return layout;
+}
+
 const TimePattern *time_pattern_compile(Arena *arena, const char *bytes, size_t length, bool for_parsing) {
     const char *source = arena_strndup(arena, bytes, length);
     if (length > MAX_PATTERN_BYTES) refuse_pattern(source, "is longer than 4096 bytes");
@@ -91,6 +114,8 @@ const TimePattern *time_pattern_compile(Arena *arena, const char *bytes, size_t 
         list_push(arena, &pattern->items, item);
     }
     reserve_digits(pattern);
+    pattern->fixed = fixed_layout(pattern);
+    pattern->most_bytes += sizeof pattern->fixed.text;
     return pattern;
 }
 
@@ -192,6 +217,21 @@ static char *write_item(char *out, const TimePattern *pattern, PatternItem item,
     }
 }
 
+static void write_fixed(char *out, const FixedLayout *layout, CivilDate date, uint32_t seconds) {
+    const uint32_t values[FIXED_COUNT] = {(uint32_t)date.year / 100,
+                                          (uint32_t)date.year % 100,
+                                          (uint32_t)date.month,
+                                          (uint32_t)date.day,
+                                          seconds / 3600,
+                                          seconds / 60 % 60,
+                                          seconds % 60};
+    memcpy(out, layout->text, FIXED_BYTES);
+    for (int field = 0; field < FIXED_COUNT; field++) {
+        uint32_t tens = values[field] * 103 >> 10; /* Exact below 100. */
+        memcpy(out + layout->places[field], (char[]){(char)('0' + tens), (char)('0' + values[field] - 10 * tens)}, 2);
+    }
+}
+
 void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros, const TimeZone *zone) {
     Moment moment = {micros, zone, time_zone_offset(zone, micros)};
     int64_t local_seconds = floor_divide(micros, MICROS_PER_SECOND) + moment.offset_seconds;
@@ -199,6 +239,11 @@ void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros,
     moment.seconds_of_day = (uint32_t)floor_remainder(local_seconds, SECONDS_PER_DAY);
     moment.date = date_to_civil(moment.days);
     char *at = buffer_reserve(out, pattern->most_bytes);
+    if (pattern->fixed.length && moment.date.year >= 0 && moment.date.year <= 9999) {
+        write_fixed(at, &pattern->fixed, moment.date, moment.seconds_of_day);
+        out->length += pattern->fixed.length;
+        return;
+    }
     list_each (item, pattern->items) {
         if (item->letter)
             at = write_item(at, pattern, *item, &moment);

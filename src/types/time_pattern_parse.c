@@ -220,15 +220,34 @@ static bool parse(const TimePattern *pattern, const char *text, size_t length, P
     return set_part(parsed, PART_HOUR, parsed->parts[PART_AFTERNOON] * 12 + parsed->parts[PART_HALF_DAY_HOUR]);
 }
 
+/* False also for some text that the whole parser takes, such as letters in another case. */
+static bool parse_fixed(const FixedLayout *layout, const char *text, size_t length, int32_t *days, int64_t *micros) {
+    if (length == 0 || length != layout->length) return false;
+    bool fits = true;
+    for (size_t i = 0; i < length; i++) fits &= (uint8_t)(text[i] ^ layout->text[i]) <= layout->slack[i];
+    int32_t values[FIXED_COUNT];
+    for (int field = 0; field < FIXED_COUNT; field++) {
+        const char *digits = (layout->places[field] < FIXED_BYTES ? text : layout->text) + layout->places[field];
+        values[field] = (digits[0] & 15) * 10 + (digits[1] & 15);
+    }
+    *micros = (values[FIXED_HOUR] * 3600 + values[FIXED_MINUTE] * 60 + values[FIXED_SECOND]) * MICROS_PER_SECOND;
+    return fits && values[FIXED_HOUR] < 24 && values[FIXED_MINUTE] < 60 && values[FIXED_SECOND] < 60 &&
+           date_make(
+               (CivilDate){values[FIXED_CENTURY] * 100 + values[FIXED_YEAR], values[FIXED_MONTH], values[FIXED_DAY]},
+               days);
+}
+
 bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_t length, int32_t *days) {
     Parsed parsed;
-    return parse(pattern, text, length, &parsed, days);
+    int64_t micros;
+    return parse_fixed(&pattern->fixed, text, length, days, &micros) || parse(pattern, text, length, &parsed, days);
 }
 
 bool time_pattern_parse(const TimePattern *pattern, const char *text, size_t length, const TimeZone *zone,
                         int64_t *micros) {
     Parsed parsed;
     int32_t days;
+    if (parse_fixed(&pattern->fixed, text, length, &days, micros)) return timestamp_make(zone, days, *micros, micros);
     if (!parse(pattern, text, length, &parsed, &days)) return false;
     bool has_offset = has_part(&parsed, PART_OFFSET);
     if (!zone && (has_offset || parsed.zone)) return false;

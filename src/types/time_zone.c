@@ -177,7 +177,6 @@ static int64_t fold_into_cycle(const TimeZone *zone, int64_t seconds) {
 
 static const ZonePeriod *period_at(const TimeZone *zone, int64_t seconds) {
     const ZonePeriod *period = zone->history.periods.items;
-    if (!zone->first_period) return period;
     int64_t step = (seconds - INDEX_START_SECONDS) >> INDEX_STEP_BITS;
     if (step >= 0) period += zone->first_period[MIN(step, INDEX_STEPS - 1)];
     while (period->end_seconds <= seconds) period++;
@@ -185,6 +184,7 @@ static const ZonePeriod *period_at(const TimeZone *zone, int64_t seconds) {
 }
 
 static const ZonePeriod *period_at_micros(const TimeZone *zone, int64_t utc_micros) {
+    if (!zone->first_period) return zone->history.periods.items;
     return period_at(zone, fold_into_cycle(zone, floor_divide(utc_micros, MICROS_PER_SECOND)));
 }
 
@@ -201,8 +201,8 @@ const char *time_zone_abbreviation(const TimeZone *zone, int64_t utc_micros) {
 }
 
 /* Both a gap and an overlap take the offset from before the change. */
-static int32_t offset_for_local(const TimeZone *zone, int64_t local_seconds) {
-    if (!zone) return 0;
+static ALWAYS_INLINE int32_t offset_for_local(const TimeZone *zone, int64_t local_seconds) {
+    if (time_zone_is_fixed(zone)) return time_zone_offset(zone, 0);
     local_seconds = fold_into_cycle(zone, local_seconds);
     const ZonePeriod *period = period_at(zone, local_seconds - SECONDS_PER_DAY);
     while (period->end_seconds != INT64_MAX &&

@@ -11,6 +11,7 @@ bool text_is_word(Text text, const char *word) {
 
 size_t utf8_count(Text text) {
     size_t count = text.length;
+    if (text_is_ascii(text)) return count;
     for (size_t i = 0; i < text.length; i += 8) {
         uint64_t word = text_word(text, i), continuations = (word & ~(word << 1) & HIGH_BITS) >> 7;
         count -= continuations * 0x0101010101010101ULL >> 56;

@@ -49,7 +49,9 @@ static ALWAYS_INLINE uint64_t text_word(Text text, size_t offset) {
 
 static ALWAYS_INLINE bool text_is_ascii(Text text) {
     uint64_t seen = 0;
-    for (size_t i = 0; i < text.length; i += 8) seen |= text_word(text, i);
+    size_t i = 0;
+    for (; i + 8 < text.length; i += 8) seen |= load_u64(text.bytes + i);
+    if (text.length) seen |= text_word(text, i);
     return !(seen & HIGH_BITS);
 }
 
