@@ -42,9 +42,20 @@ add_library(engine STATIC ${ENGINE_SOURCES})
 target_include_directories(engine PUBLIC src include)
 target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
-pkg_check_modules(PROGRAM_LIBRARIES REQUIRED IMPORTED_TARGET libedit)
-file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(miter ${PROGRAM_SOURCES})
+find_program(PROTOC_C protoc-c REQUIRED)
+set(MESSAGE_SOURCES plans.pb-c.c calls.pb-c.c)
+add_custom_command(OUTPUT ${MESSAGE_SOURCES} plans.pb-c.h calls.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=. -I${PROJECT_SOURCE_DIR}/src/connect plans.proto calls.proto
+  DEPENDS src/connect/plans.proto src/connect/calls.proto)
+add_custom_target(messages DEPENDS ${MESSAGE_SOURCES})
+# So that `miter run` works from the build folder.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
+
+pkg_check_modules(PROGRAM_LIBRARIES REQUIRED IMPORTED_TARGET libedit libnghttp2 libprotobuf-c)
+file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/connect/*.c)
+add_executable(miter ${PROGRAM_SOURCES} ${MESSAGE_SOURCES})
+add_dependencies(miter messages)
+target_include_directories(miter SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(miter engine PkgConfig::PROGRAM_LIBRARIES)
 
 # The linker takes from the engine what the public functions need.
@@ -55,9 +66,14 @@ set_target_properties(shared PROPERTIES OUTPUT_NAME miter VERSION ${PROJECT_VERS
 include(GNUInstallDirs)
 file(RELATIVE_PATH PKG_CONFIG_TO_PREFIX /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
 configure_file(cmake/miter.pc.in miter.pc @ONLY)
-install(TARGETS miter shared)
-install(FILES include/miter.h TYPE INCLUDE)
-install(FILES ${PROJECT_BINARY_DIR}/miter.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(SKBUILD)
+  install(TARGETS miter DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS miter shared)
+  install(FILES include/miter.h TYPE INCLUDE)
+  install(FILES ${PROJECT_BINARY_DIR}/miter.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  install(DIRECTORY python/miter DESTINATION share/miter/python FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
+endif()
 
 add_executable(sql_tests EXCLUDE_FROM_ALL tests/runner/sql_tests.c)
 target_link_libraries(sql_tests engine)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 # Folders in one tuple do not include each other.
 LAYERS = [
-    ("cli", "connect"),
+    ("cli",),
+    ("connect",),
     ("session",),
     ("adaptive",),
     ("parser", "analyzer", "optimizer", "exec"),

@@ -85,7 +85,7 @@ def build(folder: Path, *options: str) -> Counts:
 
 
 def check_tidy() -> Counts:
-    configured = configure(RELEASE)
+    configured = configure(RELEASE) + run("cmake", "--build", RELEASE, "--target", "messages")
     jobs = [partial(run, "clang-tidy", "--quiet", "-p", RELEASE, path) for path in c_files("*.c")]
     return as_one(configured + in_parallel(jobs))
 

@@ -15,11 +15,29 @@ void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
     run_plan(exec, plan, sink, false);
 }
 
-RowSet *adaptive_collect(Query *query, const Plan *plan) {
+static void run_and_explain(Exec *exec, const Plan *plan, Sink *sink, bool measures, Buffer *out) {
+    Query *query = exec->query;
+    Arena *arena = query->arena;
+    TextTree *initial = explain_step(query, step_create(query, plan), false);
+    Step *root = run_plan(exec, plan, sink, measures);
+    TextTree *final = explain_line(arena, "== Final Plan ==", explain_step(query, root, measures));
+    TextTree *tree = explain_line(arena, "AdaptiveSparkPlan isFinalPlan=true", final);
+    list_push(arena, &tree->children, explain_line(arena, "== Initial Plan ==", initial));
+    text_tree_print(out, tree);
+}
+
+RowSet *adaptive_collect_explained(Query *query, const Plan *plan, Buffer *out) {
     RowSet *rows = row_set_create(exec_create(query), plan->output, NULL);
-    adaptive_run(rows->exec, plan, &rows->sink);
+    if (out)
+        run_and_explain(rows->exec, plan, &rows->sink, false, out);
+    else
+        adaptive_run(rows->exec, plan, &rows->sink);
     row_set_finish(rows);
     return rows;
+}
+
+RowSet *adaptive_collect(Query *query, const Plan *plan) {
+    return adaptive_collect_explained(query, plan, NULL);
 }
 
 const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output) {
@@ -42,11 +60,5 @@ static bool drop_rows(Sink *sink, Worker *worker, const Batch *batch) {
 }
 
 void adaptive_explain_analyze(Query *query, const Plan *plan, Buffer *out) {
-    Arena *arena = query->arena;
-    TextTree *initial = explain_step(query, step_create(query, plan), false);
-    Step *root = run_plan(exec_create(query), plan, &(Sink){drop_rows}, true);
-    TextTree *final = explain_line(arena, "== Final Plan ==", explain_step(query, root, true));
-    TextTree *tree = explain_line(arena, "AdaptiveSparkPlan isFinalPlan=true", final);
-    list_push(arena, &tree->children, explain_line(arena, "== Initial Plan ==", initial));
-    text_tree_print(out, tree);
+    run_and_explain(exec_create(query), plan, &(Sink){drop_rows}, true, out);
 }

@@ -8,6 +8,8 @@
 void adaptive_run(Exec *exec, const Plan *plan, Sink *sink);
 /* The plan's rows in order, finished. They last as long as the query's arena. */
 RowSet *adaptive_collect(Query *query, const Plan *plan);
+/* Also prints the final and initial plans, without measurements, unless `out` is NULL. */
+RowSet *adaptive_collect_explained(Query *query, const Plan *plan, Buffer *out);
 
 /* A PLAN_STAGE over finished rows, perhaps of an earlier query that is still alive. Running it does not free them. */
 const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output);

@@ -50,6 +50,14 @@ static Resolved *with_own_ids(const Analyzer *analyzer, Resolved *input, const P
     return resolved;
 }
 
+static Resolved *with_other_plan(const Analyzer *analyzer, const Resolved *input, const Plan *plan) {
+    Resolved *resolved = arena_new(analyzer->arena, Resolved);
+    *resolved = (Resolved){plan, .hint = input->hint, .sources = {input}};
+    list_each (attribute, input->attributes)
+        if (!attribute->hidden) list_push(analyzer->arena, &resolved->attributes, *attribute);
+    return resolved;
+}
+
 static Resolved *resolve_rewrite(const Analyzer *analyzer, const Relation *relation) {
     RewriteInput *inputs = arena_array(analyzer->arena, RewriteInput, relation->inputs.count);
     for (uint32_t i = 0; i < relation->inputs.count; i++) {
@@ -89,7 +97,8 @@ static Resolved *resolve_kind(const Analyzer *analyzer, const Relation *relation
     case REL_UNPIVOT: return resolve_unpivot(analyzer, relation);
     case REL_SAMPLE: return resolve_sample(analyzer, relation);
     case REL_REWRITE: return resolve_rewrite(analyzer, relation);
-    case REL_RESOLVED: return relation->context;
+    case REL_RESOLVED:
+        return relation->plan ? with_other_plan(analyzer, relation->context, relation->plan) : relation->context;
     }
     error_raise("INTERNAL_ERROR", "Relation kind %d is unknown.", relation->kind);
 }

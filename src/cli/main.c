@@ -7,6 +7,8 @@
 
 static const char usage[] = "usage: miter sql [-e SQL | -f FILE] [--format table|csv|json] [--null TEXT]\n"
                             "                 [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+                            "       miter serve [--port N] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+                            "       miter run [spark-submit's options] JOB.py [ARGS]\n"
                             "       miter --version\n";
 
 void usage_fail(const char *format, ...) {
@@ -46,14 +48,20 @@ typedef struct Program {
     int argc;
     char **argv;
     int status;
+    Arena *arena;
 } Program;
 
 static void dispatch(void *argument) {
     Program *program = argument;
     if (program->argc < 2) usage_fail("a command is needed");
+    program->arena = arena_create(NULL);
     const char *command = program->argv[1];
     if (strcmp(command, "sql") == 0)
-        program->status = command_sql(program->argc - 1, program->argv + 1);
+        program->status = command_sql(program->arena, program->argc - 1, program->argv + 1);
+    else if (strcmp(command, "serve") == 0)
+        program->status = command_serve(program->arena, program->argc - 1, program->argv + 1);
+    else if (strcmp(command, "run") == 0)
+        program->status = command_run_job(program->arena, program->argc - 1, program->argv + 1);
     else if (strcmp(command, "--version") == 0)
         puts("miter " MITER_VERSION);
     else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)
@@ -65,7 +73,8 @@ static void dispatch(void *argument) {
 int main(int argc, char **argv) {
     Program program = {argc, argv};
     Error error;
-    if (error_catch(dispatch, &program, &error)) return program.status;
-    error_print(&error);
-    return EXIT_FAILURE;
+    bool ok = error_catch(dispatch, &program, &error);
+    if (!ok) error_print(&error);
+    arena_destroy(program.arena);
+    return ok ? program.status : EXIT_FAILURE;
 }

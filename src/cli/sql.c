@@ -95,11 +95,9 @@ static bool run_input(Arena *arena, Session *session, const Output *output, cons
     return run_stream(arena, session, output, fd, path ? path : "standard input");
 }
 
-int command_sql(int argc, char **argv) {
+int command_sql(Arena *arena, int argc, char **argv) {
     static const struct option options[] = {
         {"format", required_argument, NULL, 'o'}, {"null", required_argument, NULL, 'n'}, ENGINE_OPTIONS, {0}};
-    static Arena *arena; /* Static, so that the leak checker finds it after an error. */
-    arena = arena_create(NULL);
     Output output = {0};
     OptionList settings = {0};
     const char *text = NULL, *path = NULL;
@@ -121,7 +119,5 @@ int command_sql(int argc, char **argv) {
     Session *session = session_create();
     arena_on_release(arena, close_session, session);
     list_each (setting, settings) session_set(session, setting->key, setting->value);
-    bool ok = run_input(arena, session, &output, text, path);
-    arena_destroy(arena);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_input(arena, session, &output, text, path) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

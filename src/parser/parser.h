@@ -23,7 +23,7 @@ const Statement *parse_statement(Arena *arena, const Settings *settings, SqlText
 /* An item of a select list: an expression, perhaps with an alias. */
 const Ast *parse_select_item(Arena *arena, const Settings *settings, SqlText sql);
 /* A type such as `array<int>`, or a list of fields such as `a INT, b STRING`, which gives a struct. */
-const Type *parse_type_or_schema(Arena *arena, SqlText sql);
+const Type *parse_type_or_schema(Arena *arena, const char *text);
 /* A name with dots and backquotes. */
 NameList parse_qualified_name(Arena *arena, SqlText sql);
 

@@ -94,8 +94,8 @@ FieldList read_fields(Parser *parser) {
     return fields;
 }
 
-const Type *parse_type_or_schema(Arena *arena, SqlText sql) {
-    Parser parser = parser_start(arena, NULL, sql);
+const Type *parse_type_or_schema(Arena *arena, const char *text) {
+    Parser parser = parser_start(arena, NULL, sql_text(text));
     const Token *second = token_ahead(&parser, 1);
     bool is_schema = (token_is_name(second) || token_match(second, ":")) && !token_match(second, "COLLATE|WITHOUT") &&
                      !next_is(&parser, "INTERVAL YEAR|MONTH|DAY|HOUR|MINUTE|SECOND");

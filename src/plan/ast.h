@@ -144,7 +144,8 @@ typedef enum RelationKind {
     REL_SAMPLE,
     /* Stands for what `rewrite` makes of its inputs once their columns are known. name is for plans. */
     REL_REWRITE,
-    REL_RESOLVED, /* A RewriteInput's relation. context is the analyzer's own. */
+    REL_RESOLVED, /* A RewriteInput's relation. context is the analyzer's own. A copy may set a plan with the same
+                     output, which is then read in its place. */
 } RelationKind;
 
 typedef struct RewriteInput {

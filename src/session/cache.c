@@ -13,8 +13,7 @@ static const char *cache_key(Execution *execution, NameList name) {
     return object_label(query, object_name(query, name));
 }
 
-/* An execution of its own, on the definition's arena, so that its result outlives the statement that made it. */
-static Execution *start_inner(Execution *outer, Definition *definition) {
+Execution *cache_start_inner(Execution *outer, Definition *definition) {
     Arena *arena = definition->arena;
     Execution *inner = arena_new(arena, Execution);
     inner->session = outer->session;
@@ -28,11 +27,12 @@ static Execution *start_inner(Execution *outer, Definition *definition) {
     return inner;
 }
 
-/* All that the rows depend on. The views that were used are held, so their addresses stay theirs. */
-static const char *fingerprint(Execution *inner) {
+/* The views that were used are held, so their addresses stay theirs. */
+const char *cache_fingerprint(Execution *inner, uint32_t first_view) {
     Buffer text = {inner->query.arena};
 
-    list_each (binding, inner->used) buffer_printf(&text, " %p", (void *)binding->definition);
+    for (uint32_t i = first_view; i < inner->used.count; i++)
+        buffer_printf(&text, " %p", (void *)inner->used.items[i].definition);
     buffer_printf(&text, " %llx %llx %s %d", (unsigned long long)inner->stored_hash,
                   (unsigned long long)snapshots_fingerprint(&inner->query),
                   time_zone_name(inner->query.settings->time_zone), inner->query.settings->ansi);
@@ -41,12 +41,12 @@ static const char *fingerprint(Execution *inner) {
 
 static Definition *refresh(Execution *execution, NameList name, const char *key, Definition *old) {
     Definition *fresh = definition_create(execution->query.arena);
-    Execution *inner = fresh->cached = start_inner(execution, fresh);
+    Execution *inner = fresh->cached = cache_start_inner(execution, fresh);
     Relation *table = relation_new(fresh->arena, REL_TABLE, (Position){0}, NULL);
     list_each (part, name) list_push(fresh->arena, &table->parts, arena_strdup(fresh->arena, *part));
     inner->uncached_name = table->parts.items;
     const Plan *plan = execution_analyze(inner, table);
-    fresh->fingerprint = fingerprint(inner);
+    fresh->fingerprint = cache_fingerprint(inner, 0);
     if (old && old->cached && strcmp(old->fingerprint, fresh->fingerprint) == 0) return old;
     execution_collect(inner, plan);
     snapshots_close(&inner->query);
@@ -69,6 +69,10 @@ const Relation *cache_relation(Execution *execution, NameList name) {
     Relation *relation = relation_new(query->arena, REL_PLAN, (Position){0}, NULL);
     relation->plan = adaptive_stage_plan(query, current->cached->rows, current->cached->columns);
     return relation;
+}
+
+bool cache_holds(Execution *execution, NameList name) {
+    return views_find(session_caches(execution->session), execution->query.arena, cache_key(execution, name)) != NULL;
 }
 
 void cache_forget(Execution *execution, NameList name) {

@@ -14,6 +14,11 @@ void catalog_list(Execution *execution, const Statement *statement, NameList *ce
 /* The cached rows of a table or view, brought up to date; NULL if it is not cached. */
 const Relation *cache_relation(Execution *execution, NameList name);
 void cache_forget(Execution *execution, NameList name);
+bool cache_holds(Execution *execution, NameList name);
+/* An execution of its own, on the definition's arena, so that its result outlives the statement that made it. */
+Execution *cache_start_inner(Execution *outer, Definition *definition);
+/* All that the rows of what it has analyzed depend on, but for the views that it used before `first_view`. */
+const char *cache_fingerprint(Execution *inner, uint32_t first_view);
 
 /* The parts of catalog_run. */
 

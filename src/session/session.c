@@ -9,6 +9,7 @@
 #include "catalog/extremes.h"
 #include "optimizer/optimizer.h"
 #include "plan/ast_print.h"
+#include "plan/function.h"
 #include "plan/print.h"
 #include "session/catalog.h"
 #include "session/commands.h"
@@ -22,7 +23,7 @@ struct Session {
     atomic_uint references;
     pthread_mutex_t lock; /* For config, whose arena is replaced at each change. */
     Config config;
-    ViewSet views, caches;
+    ViewSet functions, views, caches;
 };
 
 static ViewSet global_views;
@@ -38,6 +39,7 @@ Session *session_create(void) {
 void session_close(Session *session) {
     if (!session || --session->references > 0) return;
     views_clear(&session->views);
+    views_clear(&session->functions);
     views_clear(&session->caches);
     pthread_mutex_destroy(&session->lock);
     arena_destroy(session->arena);
@@ -45,6 +47,10 @@ void session_close(Session *session) {
 
 ViewSet *session_views(Session *session, bool global) {
     return global ? &global_views : &session->views;
+}
+
+ViewSet *session_functions(Session *session) {
+    return &session->functions;
 }
 
 ViewSet *session_caches(Session *session) {
@@ -82,10 +88,6 @@ void session_set(Session *session, const char *key, const char *value) {
     if (!session_try_set(session, key, value, &error)) error_rethrow(&error);
 }
 
-static const Type *parse_type_text(Arena *arena, const char *text) {
-    return parse_type_or_schema(arena, sql_text(text));
-}
-
 typedef struct Beginning {
     Session *session;
     Arena *arena;
@@ -101,7 +103,7 @@ static void begin(void *argument) {
     execution->syntax = definition_create(arena);
     execution->arena = execution->query.arena = arena;
     execution->query.settings = &execution->config.settings;
-    execution->query.parse_type = parse_type_text;
+    execution->query.parse_type = parse_type_or_schema;
     execution->query.start_micros = wall_clock_micros();
     beginning->execution = execution;
 }
@@ -145,8 +147,14 @@ static const Relation *find_relation(void *context, Query *query, NameList name)
     return execution_use(execution, view);
 }
 
+static const Function *find_function(void *context, const char *name) {
+    Execution *execution = context;
+    Definition *function = views_find(&execution->session->functions, execution->query.arena, name);
+    return function ? function->payload : NULL;
+}
+
 const Plan *execution_analyze(Execution *execution, const Relation *relation) {
-    return analyze(&execution->query, &(RelationSource){find_relation, execution}, relation);
+    return analyze(&execution->query, &(RelationSource){find_relation, execution, find_function}, relation);
 }
 
 Definition *execution_define(Execution *execution, const Relation *relation) {
@@ -163,11 +171,16 @@ Definition *execution_define(Execution *execution, const Relation *relation) {
 }
 
 const Plan *execution_optimize(Execution *execution, const Plan *plan) {
+    execution->has_run = true;
     return narrow_to_extremes(&execution->query, optimize(&execution->query, plan));
 }
 
 void execution_collect(Execution *execution, const Plan *plan) {
-    execution->rows = adaptive_collect(&execution->query, execution_optimize(execution, plan));
+    Query *query = &execution->query;
+    const Plan *optimized = execution_optimize(execution, plan);
+    Buffer final_plan = {query->arena};
+    execution->rows = adaptive_collect_explained(query, optimized, execution->keeps_final_plan ? &final_plan : NULL);
+    execution->final_plan = buffer_text(&final_plan);
     execution->columns = plan->output;
     execution->page_count = execution->rows->pages.count;
 }

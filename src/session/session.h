@@ -21,6 +21,8 @@ ViewSet *session_views(Session *session, bool global);
 
 /* Its cached tables. */
 ViewSet *session_caches(Session *session);
+/* Its own functions. The payload of each is a Function. */
+ViewSet *session_functions(Session *session);
 
 #define GLOBAL_VIEW_DATABASE "global_temp"
 
@@ -32,12 +34,17 @@ typedef struct ViewName {
 } ViewName;
 
 typedef struct Execution {
-    Query query; /* Each attempt at the statement has a new arena. */
+    Query query;  /* Each attempt at the statement has a new arena. */
+    bool has_run; /* Analysis is over, so an error is one of execution. */
     Arena *arena;
     Session *session;
     Config config;
     Definition *syntax; /* The statement's tree is on its arena, so that a view can keep it. */
     BindingList used;   /* The views that analysis has found so far. */
+
+    bool only_plans; /* Nothing will be run, so the DataFrame steps that run their input during analysis do not. */
+    bool keeps_final_plan; /* execution_collect sets final_plan. */
+    const char *final_plan;
 
     /* For session/objects.c and session/cache.c. */
     LIST(ViewName) view_names;

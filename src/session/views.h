@@ -24,6 +24,7 @@ typedef struct Definition {
     /* A cached table has these in place of a relation, once its rows are computed. */
     struct Execution *cached;
     const char *fingerprint;
+    const void *payload; /* For sets that hold other things than relations. */
 } Definition;
 
 /* It lasts as long as any arena that holds it. */

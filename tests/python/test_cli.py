@@ -46,7 +46,9 @@ def test_large_results_keep_their_order(miter):
 
 
 def test_only_results_print(miter, tmp_path):
-    script = "\ufeffSET x=1;\r\nCREATE TEMP VIEW v AS SELECT ';' AS s; -- it's; fine\r\n;/* ; */ SELECT s FROM v;SELECT 2 n"
+    script = (
+        "\ufeffSET x=1;\r\nCREATE TEMP VIEW v AS SELECT ';' AS s; -- it's; fine\r\n;/* ; */ SELECT s FROM v;SELECT 2 n"
+    )
     (tmp_path / "script.sql").write_text(script)
     assert miter.run("sql", "--format", "csv", "-f", tmp_path / "script.sql").stdout == "s\n;\nn\n2\n"
     assert miter.run("sql", "--format", "csv", input=script).stdout == "s\n;\nn\n2\n"
@@ -95,7 +97,9 @@ def test_nesting_limit(miter):
 
 def test_long_chains(miter):
     numbers = range(5000)
-    assert miter.rows("SELECT count(*) FROM range(9000) WHERE " + " OR ".join(f"id = {n}" for n in numbers)) == [["5000"]]
+    assert miter.rows("SELECT count(*) FROM range(9000) WHERE " + " OR ".join(f"id = {n}" for n in numbers)) == [
+        ["5000"]
+    ]
     assert miter.rows("SELECT count(*) FROM VALUES " + ", ".join(f"({n}, 'a')" for n in numbers)) == [["5000"]]
     assert miter.rows(f"SELECT count(*) FROM ({' UNION ALL '.join(f'SELECT {n}' for n in numbers)})") == [["5000"]]
 

@@ -1,0 +1,36 @@
+/* The numbers in Arrow's Message.fbs and Schema.fbs: union members, enum values, and the places of tables' fields. */
+#pragma once
+
+#define IPC_CONTINUATION 0xffffffffU
+
+enum { IPC_VERSION_5 = 4 };
+enum { HEADER_SCHEMA = 1, HEADER_DICTIONARY, HEADER_RECORD_BATCH };
+enum { MESSAGE_VERSION, MESSAGE_HEADER_TYPE, MESSAGE_HEADER, MESSAGE_BODY_LENGTH, MESSAGE_SLOTS };
+enum { SCHEMA_ENDIANNESS, SCHEMA_FIELDS, SCHEMA_SLOTS };
+enum { FIELD_NAME, FIELD_NULLABLE, FIELD_TYPE_KIND, FIELD_TYPE, FIELD_DICTIONARY, FIELD_CHILDREN, FIELD_SLOTS };
+enum { RECORD_LENGTH, RECORD_NODES, RECORD_BUFFERS, RECORD_COMPRESSION, RECORD_SLOTS };
+enum { TIME_SECOND, TIME_MILLISECOND, TIME_MICROSECOND, TIME_NANOSECOND };
+enum { PRECISION_HALF, PRECISION_SINGLE, PRECISION_DOUBLE };
+enum { DATE_DAY, DATE_MILLISECOND };
+enum { INTERVAL_YEAR_MONTH, INTERVAL_DAY_TIME, INTERVAL_MONTH_DAY_NANO };
+
+typedef enum IpcType {
+    IPC_NULL = 1,
+    IPC_INT,   /* bitWidth, is_signed */
+    IPC_FLOAT, /* precision */
+    IPC_BINARY,
+    IPC_UTF8,
+    IPC_BOOL,
+    IPC_DECIMAL, /* precision, scale, bitWidth */
+    IPC_DATE,    /* unit */
+    IPC_TIME,
+    IPC_TIMESTAMP, /* unit, timezone */
+    IPC_INTERVAL,  /* unit */
+    IPC_LIST,
+    IPC_STRUCT,
+    IPC_MAP = 17,
+    IPC_DURATION, /* unit */
+    IPC_LARGE_BINARY,
+    IPC_LARGE_UTF8,
+    IPC_LARGE_LIST,
+} IpcType;
