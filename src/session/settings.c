@@ -99,8 +99,11 @@ static const Setting settings[] = {
     {"spark.sql.groupByOrdinal", SETTING_FIXED, 0, "true"},
     {"spark.sql.orderByOrdinal", SETTING_FIXED, 0, "true"},
     {"spark.sql.decimalOperations.allowPrecisionLoss", SETTING_FIXED, 0, "true"},
-    {"spark.sql.ansi.*", SETTING_FIXED, 0, "false"},
-    {"spark.sql.parser.*", SETTING_FIXED, 0, "false"},
+    {"spark.sql.ansi.doubleQuotedIdentifiers", SETTING_FIXED, 0, "false"},
+    {"spark.sql.ansi.enforceReservedKeywords", SETTING_FIXED, 0, "false"},
+    {"spark.sql.ansi.relationPrecedence", SETTING_FIXED, 0, "false"},
+    {"spark.sql.parser.escapedStringLiterals", SETTING_FIXED, 0, "false"},
+    {"spark.sql.parser.quotedRegexColumnNames", SETTING_FIXED, 0, "false"},
     {"spark.sql.files.ignoreCorruptFiles", SETTING_FIXED, 0, "false"},
 
     {"spark.sql.files.ignoreMissingFiles", SETTING_FIXED, 0, "false", .choices = "false true"},
