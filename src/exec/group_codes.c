@@ -193,19 +193,26 @@ static void rebuild(GroupIndex *index, size_t expected_groups) {
 
 /* These two leave the rows that start new groups in `rows`, and return how many they are. */
 
-static uint32_t direct_add(GroupIndex *index, const uint32_t *codes, uint32_t count, uint32_t *ids, uint32_t *rows) {
-    uint32_t *direct = index->direct.data, next = index->group_count, new_count = 0;
-    uint32_t missed_count = group_lookup(direct, (size_t)1 << index->code_bits, codes, count, ids, rows);
-    reserve_codes(index, missed_count);
-    uint64_t *new_codes = group_codes(index) + next;
-    for (uint32_t i = 0; i < missed_count; i++) {
-        uint32_t row = rows[i], code = codes[row], id = MIN(direct[code], next + new_count);
-        direct[code] = ids[row] = id;
-        rows[new_count] = row;
-        new_codes[new_count] = code;
-        new_count += id == next + new_count;
+/* Of the rows that share a new code, the first is found by letting all write their row there, the last first. No step
+ * then reads what its last round wrote, which would stall it. */
+static uint32_t direct_add(GroupIndex *index, Arena *scratch, const uint32_t *codes, uint32_t count, uint32_t *ids,
+                           uint32_t *rows) {
+    uint32_t *direct = index->direct.data, *missed = arena_array(scratch, uint32_t, count);
+    size_t missed_count = group_lookup(direct, (size_t)1 << index->code_bits, codes, count, ids, missed), new_count = 0;
+    reserve_codes(index, (uint32_t)missed_count);
+    for (size_t i = missed_count; i-- > 0;) direct[codes[missed[i]]] = missed[i];
+    for (size_t i = 0; i < missed_count; i++) {
+        uint32_t row = rows[new_count] = missed[i];
+        new_count += direct[codes[row]] == row;
     }
-    return new_count;
+    uint64_t *known = group_codes(index);
+    for (uint32_t i = 0, id = index->group_count; i < new_count; i++, id++) {
+        uint32_t code = codes[rows[i]];
+        known[id] = code;
+        direct[code] = id;
+    }
+    for (size_t i = 0; i < missed_count; i++) ids[missed[i]] = direct[codes[missed[i]]];
+    return (uint32_t)new_count;
 }
 
 static ALWAYS_INLINE void packed_slots_loop(uint32_t *restrict places, const uint64_t *restrict codes, uint32_t count,
@@ -378,7 +385,7 @@ bool group_codes_add(GroupIndex *index, Arena *scratch, const Vector *const *key
         encode(index, columns, codes, index->mode == KEYS_DIRECT ? 4 : 8);
     }
     uint32_t *rows = arena_array(scratch, uint32_t, count);
-    uint32_t new_count = index->mode == KEYS_DIRECT ? direct_add(index, codes, count, ids, rows)
+    uint32_t new_count = index->mode == KEYS_DIRECT ? direct_add(index, scratch, codes, count, ids, rows)
                                                     : packed_add(index, scratch, codes, count, ids, rows);
     group_keys_append(index, scratch, keys, rows, new_count);
     return true;

@@ -156,43 +156,50 @@ uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t 
 
 /* Ascending. */
 
-static ALWAYS_INLINE bool find_runs(GroupIndex *index, const void *values, uint32_t count, uint32_t *ids,
-                                    uint32_t *starts, uint32_t *start_count, const uint32_t width) {
-    uint32_t descents = 0, found = 0, last = index->group_count - 1;
-    for (size_t i = 1; i < count; i++) descents |= load_int(values, i, width) < load_int(values, i - 1, width);
-    int64_t first = load_int(values, 0, width);
-    int64_t previous = index->group_count ? load_int(index->keys[0]->values, last, width) : (int64_t) ~(uint64_t)first;
-    if (descents || (index->group_count && first < previous)) return false;
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < count; i++) {
-        int64_t value = load_int(values, i, width);
-        starts[found] = i;
-        found += value != previous;
-        ids[i] = last + found;
-        previous = value;
+static ALWAYS_INLINE bool mark_rises_of(uint8_t *restrict rises, const void *restrict values, uint32_t count,
+                                        const uint32_t width) {
+    uint8_t falls = 0;
+    for (size_t i = 1; i < count; i++) {
+        rises[i] = load_int(values, i, width) > load_int(values, i - 1, width);
+        falls |= load_int(values, i, width) < load_int(values, i - 1, width);
     }
-    *start_count = found;
-    return true;
+    return !falls;
 }
 
-static ALWAYS_INLINE bool runs_loop(GroupIndex *index, const Vector *flat, uint32_t *ids, uint32_t *starts,
-                                    uint32_t *start_count) {
-    switch (flat->width) {
-    case 8: return find_runs(index, flat->values, flat->count, ids, starts, start_count, 8);
-    case 4: return find_runs(index, flat->values, flat->count, ids, starts, start_count, 4);
-    default: return false;
-    }
+/* Flags the rows, but for the first, that are above the one before. False if one is below. */
+static ALWAYS_INLINE bool mark_rises_loop(uint8_t *rises, const Vector *flat) {
+    if (flat->width == 8) return mark_rises_of(rises, flat->values, flat->count, 8);
+    return flat->width == 4 && mark_rises_of(rises, flat->values, flat->count, 4);
 }
-SIMD_KERNEL(bool, runs,
-            (GroupIndex * index, const Vector *flat, uint32_t *ids, uint32_t *starts, uint32_t *start_count),
-            (index, flat, ids, starts, start_count))
+SIMD_KERNEL(bool, mark_rises, (uint8_t * rises, const Vector *flat), (rises, flat))
+
+/* ids[i] is `id` plus the flags up to i. One multiplication adds up eight of them. */
+static ALWAYS_INLINE void number_runs_loop(uint32_t *restrict ids, const uint8_t *rises, uint32_t count, uint32_t id) {
+    typedef uint32_t Eight __attribute__((vector_size(32)));
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        uint64_t sums = load_u64(rises + i) * 0x0101010101010101ULL;
+        uint32_t low = (uint32_t)sums, high = (uint32_t)(sums >> 32);
+        Eight steps = (Eight){low, low, low, low, high, high, high, high} >> (Eight){0, 8, 16, 24, 0, 8, 16, 24};
+        steps = (steps & 0xff) + id;
+        memcpy(ids + i, &steps, sizeof steps);
+        id += high >> 24;
+    }
+    for (; i < count; i++) ids[i] = id += rises[i];
+}
+SIMD_KERNEL(void, number_runs, (uint32_t * ids, const uint8_t *rises, uint32_t count, uint32_t id),
+            (ids, rises, count, id))
 
 static bool ascending_add(GroupIndex *index, Arena *scratch, const Vector *key, uint32_t *ids) {
     if (key->nulls && memchr(key->nulls, 1, key->count)) return false;
     const Vector *flat = vector_flat(scratch, key);
-    uint32_t *starts = arena_array(scratch, uint32_t, key->count), start_count = 0;
-    if (!runs(index, flat, ids, starts, &start_count)) return false;
-    group_keys_append(index, scratch, &flat, starts, start_count);
+    uint32_t *starts = arena_array(scratch, uint32_t, key->count), last = index->group_count - 1;
+    uint8_t *rises = arena_alloc(scratch, key->count);
+    int order = index->group_count ? COMPARE(vector_int_at(flat, 0), vector_int_at(index->keys[0], last)) : 1;
+    if (order < 0 || !mark_rises(rises, flat)) return false;
+    rises[0] = order > 0;
+    number_runs(ids, rises, key->count, last);
+    group_keys_append(index, scratch, &flat, starts, rows_where(rises, key->count, starts));
     return true;
 }
 

@@ -3,6 +3,8 @@
  * no NULLs, count(x) is free and sum(x) needs no flag for "saw a value". */
 #include "func/accumulator.h"
 
+#include "base/cpu.h"
+
 struct StateSet {
     State *states;
     uint32_t state_count, group_count;
@@ -65,7 +67,7 @@ void state_set_clear(StateSet *set) {
         for (uint32_t i = 0; i < STATE_MAX_COLUMNS; i++) state->columns[i].width = 0;
         if (state->held) arena_reset(state->heap);
         state->held = NULL;
-        state->private_bytes = 0;
+        state->private_bytes = state->bound = 0;
     }
 }
 
@@ -99,13 +101,46 @@ static void skip_nulls(State *state, StateInput *input, const Vector **columns, 
                      gather_ids(scratch, input->ids, rows, skipped), skipped);
     input->count = rows_where_not(nulls, input->count, rows);
     if (input->count == 0) return;
+    input->run_starts = NULL;
     input->ids = gather_ids(scratch, input->ids, rows, input->count);
     for (uint32_t i = 0; i < column_count; i++) columns[i] = vector_select(scratch, columns[i], rows, input->count);
 }
 
+static ALWAYS_INLINE bool mark_steps_loop(uint8_t *restrict steps, const uint32_t *restrict ids, uint32_t count) {
+    uint32_t all = 0;
+    for (size_t i = 1; i < count; i++) {
+        steps[i] = (uint8_t)(ids[i] - ids[i - 1]);
+        all |= ids[i] - ids[i - 1];
+    }
+    return all <= 1;
+}
+SIMD_KERNEL(bool, mark_steps, (uint8_t * steps, const uint32_t *ids, uint32_t count), (steps, ids, count))
+
+/* Clustered keys give runs of one group. Adding those row by row would wait for memory at each. */
+static const uint32_t *find_runs(Arena *scratch, const uint32_t *ids, uint32_t count) {
+    enum { MIN_ROWS = 64, SAMPLED_ROWS = 16 };
+    uint32_t steps_taken = ids[count - 1] - ids[0];
+    if (count < MIN_ROWS || count > BATCH_MAX_ROWS || steps_taken == 0 || steps_taken > count / 2) return NULL;
+    uint8_t *steps = arena_alloc(scratch, count + 1);
+    if (!mark_steps(steps, ids, SAMPLED_ROWS) || !mark_steps(steps, ids, count)) return NULL;
+    steps[0] = steps[count] = 1;
+    uint32_t *starts = arena_array(scratch, uint32_t, count + 1);
+    rows_where(steps, count + 1, starts);
+    return starts;
+}
+
+static void count_rows(StateSet *set, const StateInput *all) {
+    int64_t *counts = set->row_counts.block.data;
+    const uint32_t *starts = all->run_starts, first = all->ids[0];
+    if (!starts) state_count_rows(counts, set->group_count, all->ids, all->count);
+    for (size_t run = 0, last = all->ids[all->count - 1] - first; starts && run <= last; run++)
+        counts[first + run] += starts[run + 1] - starts[run];
+}
+
 static void state_set_add(StateSet *set, StateInput all, bool merging) {
     if (set->state_count == 0 || all.count == 0) return;
-    state_count_rows(set->row_counts.block.data, set->group_count, all.ids, all.count);
+    all.run_starts = find_runs(all.scratch, all.ids, all.count);
+    count_rows(set, &all);
     for (State *state = set->states; state < set->states + set->state_count; state++) {
         const Accumulator *accumulator = state->accumulator;
         ArenaMark mark = arena_mark(all.scratch);
@@ -113,7 +148,7 @@ static void state_set_add(StateSet *set, StateInput all, bool merging) {
         const Vector **columns = arena_array(all.scratch, const Vector *, column_count);
         for (uint32_t i = 0; i < column_count; i++)
             columns[i] = all.columns[merging ? accumulator->first_partial + i : accumulator->inputs.items[i]];
-        StateInput input = {all.scratch, all.ids, all.count, columns};
+        StateInput input = {all.scratch, all.ids, all.count, columns, all.run_starts};
         skip_nulls(state, &input, columns, column_count, merging ? 1 : accumulator->required);
         if (input.count) (merging ? accumulator->ops->merge : accumulator->ops->update)(state, &input);
         arena_rewind(all.scratch, mark);

@@ -48,6 +48,7 @@ typedef struct State {
     StateColumn columns[STATE_MAX_COLUMNS];
     Arena *heap;          /* Emptied when the set is cleared. */
     void *held;           /* The accumulator's own, on the heap. NULL when there is nothing yet. */
+    uint64_t bound;       /* For sums: no total is larger in size. 0 when the set is cleared. */
     size_t private_bytes; /* What it holds elsewhere than in columns and directly on the heap. */
 } State;
 
@@ -57,6 +58,8 @@ typedef struct StateInput {
     const uint32_t *ids;
     uint32_t count;
     const Vector *const *columns; /* In any form. */
+    /* If the ids count up in steps of 0 or 1: the row at which each starts, and then `count`. Else NULL. */
+    const uint32_t *run_starts;
 } StateInput;
 
 typedef struct AccumulatorOps {

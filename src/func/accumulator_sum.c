@@ -18,9 +18,10 @@ enum {
     FEW_GROUPS_MIN_ROWS = 256, /* Shorter batches do not repay the set-up, and add doubles in Spark's order. */
     SMALL_BITS = 50,           /* BATCH_MAX_ROWS values of this many bits cannot overflow. */
     TWO_LIMB_PRECISION = 19,   /* 2^63 such values fit in two limbs. */
-    PREFETCH_GROUPS = 1 << 16, /* From here on the totals do not stay in the second-level cache. */
     PREFETCH_DISTANCE = 48,
 };
+
+#define UNBOUNDED ((uint64_t)INT64_MAX)
 
 static bool has_few_groups(uint32_t group_count, uint32_t count) {
     return group_count <= LANE_GROUPS && count >= FEW_GROUPS_MIN_ROWS && count <= BATCH_MAX_ROWS;
@@ -58,8 +59,8 @@ void state_count_rows(int64_t *counts, uint32_t group_count, const uint32_t *ids
     if (group_count == 1) {
         counts[0] += count;
     } else if (!has_few_groups(group_count, count)) {
-#pragma GCC unroll 4
-        for (uint32_t i = 0; i < count; i++) counts[ids[i]]++;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++) counts[ids[i]]++;
     } else if (fits_simd(group_count)) {
         int64_t totals[SIMD_GROUPS];
         for (uint32_t first = 0; first < group_count; first += 4) count_four(totals + first, first, ids, count);
@@ -126,21 +127,39 @@ static ALWAYS_INLINE void add_value(State *state, int64_t *totals, uint32_t grou
     totals[group] = total;
 }
 
+static ALWAYS_INLINE uint64_t largest_size_loop(const int64_t *values, uint32_t count) {
+    int64_t bits = 0;
+    for (size_t i = 0; i < count; i++) bits |= values[i] ^ (values[i] >> 63);
+    return (uint64_t)bits + 1;
+}
+SIMD_KERNEL(uint64_t, largest_size, (const int64_t *values, uint32_t count), (values, count))
+
+/* Whether no total can overflow, even if it got every value so far. Then adds need no check, which halves their cost.
+ */
+static bool stays_bounded(State *state, const void *values, uint32_t count, uint32_t width) {
+    if (state->bound == UNBOUNDED) return false;
+    uint128_t bound = state->bound + (uint128_t)count * (width == 8 ? largest_size(values, count) : 1ULL << 31);
+    state->bound = (uint64_t)MIN(bound, UNBOUNDED);
+    return state->bound < UNBOUNDED;
+}
+
 static ALWAYS_INLINE void add_each(State *state, const uint32_t *ids, const void *values, uint32_t count,
                                    const uint32_t width) {
     int64_t *totals = state_column(state, 0, sizeof *totals);
-    size_t prefetched =
-        state->group_count >= PREFETCH_GROUPS && count > PREFETCH_DISTANCE ? count - PREFETCH_DISTANCE : 0;
-    for (size_t i = 0; i < prefetched; i++) {
-        __builtin_prefetch(&totals[ids[i + PREFETCH_DISTANCE]], 1);
+    if (stays_bounded(state, values, count, width)) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++) totals[ids[i]] += load_int(values, i, width);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count) __builtin_prefetch(&totals[ids[i + PREFETCH_DISTANCE]], 1);
         add_value(state, totals, ids[i], load_int(values, i, width));
     }
-#pragma GCC unroll 4
-    for (size_t i = prefetched; i < count; i++) add_value(state, totals, ids[i], load_int(values, i, width));
 }
 
 static void add_wide(State *state, const uint32_t *ids, const int128_t *values, uint32_t count) {
     int64_t *lows = state_column(state, 0, sizeof *lows), *highs = state_column(state, 1, sizeof *highs);
+    state->bound = UNBOUNDED;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t id = ids[i];
         int64_t low = (int64_t)values[i], high = (int64_t)(values[i] >> 64);
@@ -275,9 +294,35 @@ static bool add_apart(State *state, const uint32_t *ids, const Vector *flat) {
     return true;
 }
 
+/* A run's total is the difference of two running totals. */
+static ALWAYS_INLINE bool add_runs_of(State *state, const StateInput *input, const void *values, const uint32_t width) {
+    uint64_t *restrict running = arena_array(input->scratch, uint64_t, input->count + 1), total = 0;
+    if (width == 8 && sum_all(&total, values, input->count, width) >> SMALL_BITS) return false;
+    running[0] = total = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0, count = input->count; i < count; i++)
+        running[i + 1] = total += (uint64_t)load_int(values, i, width);
+    int64_t *totals = state_column(state, 0, sizeof *totals);
+    const uint32_t *ends = input->run_starts + 1, last = input->ids[input->count - 1];
+    uint64_t before = 0;
+    state->bound = UNBOUNDED;
+    for (uint32_t group = input->ids[0]; group <= last; group++) {
+        uint64_t after = running[*ends++];
+        add_value(state, totals, group, (int64_t)(after - before));
+        before = after;
+    }
+    return true;
+}
+
+static ALWAYS_INLINE bool add_runs_loop(State *state, const StateInput *input, const Vector *flat) {
+    if (flat->width == 8) return add_runs_of(state, input, flat->values, 8);
+    return flat->width == 4 && add_runs_of(state, input, flat->values, 4);
+}
+SIMD_KERNEL(bool, add_runs, (State * state, const StateInput *input, const Vector *flat), (state, input, flat))
+
 static void exact_sum_update(State *state, const StateInput *input) {
     const Vector *flat = vector_flat_narrow(input->scratch, input->columns[0]);
-    if (add_apart(state, input->ids, flat)) return;
+    if (input->run_starts ? add_runs(state, input, flat) : add_apart(state, input->ids, flat)) return;
     switch (flat->width) {
     case 1: add_each(state, input->ids, flat->values, input->count, 1); break;
     case 2: add_each(state, input->ids, flat->values, input->count, 2); break;
@@ -288,11 +333,9 @@ static void exact_sum_update(State *state, const StateInput *input) {
 }
 
 bool limb_is_zero(const Vector *limb) {
-    if (limb->form == VECTOR_CONSTANT) return vector_int_at(limb, 0) == 0;
+    if (limb->form != VECTOR_FLAT) return limb->form == VECTOR_CONSTANT && vector_int_at(limb, 0) == 0;
     const int64_t *values = limb->values;
-    int64_t bits = limb->form != VECTOR_FLAT;
-    for (size_t i = 0, count = bits ? 0 : limb->count; i < count; i++) bits |= values[i];
-    return bits == 0;
+    return values[0] == 0 && memcmp(values, values + 1, (limb->count - 1) * sizeof *values) == 0;
 }
 
 static void exact_sum_merge(State *state, const StateInput *input) {
@@ -359,8 +402,8 @@ static void double_sum_update(State *state, const StateInput *input) {
     double apart[SIMD_GROUPS];
     uint64_t marks = 0;
     if (!has_few_groups(state->group_count, count)) {
-#pragma GCC unroll 4
-        for (uint32_t i = 0; i < count; i++) totals[ids[i]] += values[i];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++) totals[ids[i]] += values[i];
     } else if (sum_in_registers(apart, state->group_count, ids, flat, &marks)) {
         for (uint32_t group = 0; group < state->group_count; group++) totals[group] += apart[group];
     } else if (state->group_count == 1) {

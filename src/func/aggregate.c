@@ -73,7 +73,7 @@ void aggregates_finish(const Aggregates *aggregates, Arena *arena, const Vector 
         AggregateFinish finish = {aggregates->query, arena, aggregates->calls.items[i], group_count,
                                   arena_array(arena, const Vector *, columns.count)};
         for (uint32_t j = 0; j < columns.count; j++)
-            finish.partials[j] = vector_flat_narrow(arena, partials[columns.items[j]]);
+            finish.partials[j] = vector_flat(arena, partials[columns.items[j]]);
         results[i] = finish.call->function->aggregate->finish(&finish);
     }
 }

@@ -51,7 +51,7 @@ typedef struct AggregateFinish {
     Arena *arena;
     const Expr *call;
     uint32_t count;
-    /* The columns of each accumulator asked for, in turn: flat, and maybe narrow. An accumulator's first column is
+    /* The columns of each accumulator asked for, in turn: flat. An accumulator's first column is
      * NULL for a group in which it saw no row. */
     const Vector **partials;
 } AggregateFinish;

@@ -77,6 +77,9 @@ static const Expr *sum_resolve(Query *query, const Function *function, ExprList 
 
 static void sum_request(const AggregateRequest *request) {
     ExprList args = request->call->args;
+    const Expr *arg = args.items[0];
+    if (arg->kind == EXPR_CAST && arg->type->id == TYPE_LONG && type_is_integral(arg->args.items[0]->type))
+        args = arg->args; /* Sums are exact, so widening first only costs time. */
     bool floating = args.items[0]->type->id == TYPE_DOUBLE;
     aggregate_request(request, floating ? &accumulate_double_sum : &accumulate_exact_sum, args, 1);
     if (request->call->function->variant & IS_AVERAGE) aggregate_request(request, &accumulate_count, args, 1);
