@@ -22,7 +22,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--scale", nargs="+", type=float, default=[1, 10])
     names = [name for suite in SUITES.values() for name in suite.QUERY_NAMES]
-    parser.add_argument("--query", nargs="+", choices=names, default=names, metavar="NAME", help="such as q9, ds14a or skew")
+    parser.add_argument(
+        "--query", nargs="+", choices=names, default=names, metavar="NAME", help="such as q9, ds14a or skew"
+    )
     parser.add_argument("--peer", nargs="*", choices=PEERS, default=list(PEERS), help="the first gives the answers")
     parser.add_argument("--runs", type=int, default=5, help="timed runs after one to warm up (default: 5)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

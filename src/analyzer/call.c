@@ -96,7 +96,7 @@ static ExprList resolve_arguments(const Scope *scope, const Ast *call, const Fun
     if (counts_rows(call)) return (ExprList){0};
     list_each (arg, call->args)
         if ((*arg)->kind == AST_LAMBDA) return resolve_with_lambdas(scope, call, function);
-    return resolve_exprs(scope, call->args);
+    return resolve_exprs(scope, arguments_by_position(scope->analyzer->arena, call));
 }
 
 static const Expr *resolve_plain_call(const Scope *scope, const Ast *call, const Function *function) {
