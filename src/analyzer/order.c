@@ -129,7 +129,7 @@ Resolved *resolve_repartition(const Analyzer *analyzer, const Resolved *input, A
     return resolved_over(analyzer, input, plan);
 }
 
-static int64_t resolve_row_count(const Analyzer *analyzer, const Ast *ast, const char *clause) {
+int64_t resolve_count(const Analyzer *analyzer, const Ast *ast, const char *clause) {
     const Expr *count = resolve_alone(analyzer, ast, clause);
     if (!func_is_constant(count))
         error_raise("INVALID_LIMIT_LIKE_EXPRESSION.IS_UNFOLDABLE",
@@ -150,7 +150,7 @@ static int64_t resolve_row_count(const Analyzer *analyzer, const Ast *ast, const
 
 Resolved *resolve_limit(const Analyzer *analyzer, const Relation *limit) {
     const Resolved *input = resolve_input(analyzer, limit);
-    int64_t count = limit->limit ? resolve_row_count(analyzer, limit->limit, "limit") : NO_LIMIT;
-    int64_t offset = limit->offset ? resolve_row_count(analyzer, limit->offset, "offset") : 0;
+    int64_t count = limit->limit ? resolve_count(analyzer, limit->limit, "limit") : NO_LIMIT;
+    int64_t offset = limit->offset ? resolve_count(analyzer, limit->offset, "offset") : 0;
     return resolved_over(analyzer, input, plan_limit(analyzer->arena, input->plan, count, offset));
 }

@@ -69,11 +69,6 @@ static const Plan *step_like_anchor(Query *query, const Plan *step, const Plan *
     return plan_cast_columns(query, step, types);
 }
 
-static int64_t level_limit(const Analyzer *analyzer, const Relation *definition) {
-    if (!definition->limit) return DEFAULT_LEVEL_LIMIT;
-    return vector_int_at(resolve_alone(analyzer, definition->limit, "MAX RECURSION LEVEL")->value, 0);
-}
-
 const Plan *resolve_recursion(const Analyzer *analyzer, const Relation *definition) {
     Query *query = analyzer->query;
     Arena *arena = analyzer->arena;
@@ -100,7 +95,8 @@ const Plan *resolve_recursion(const Analyzer *analyzer, const Relation *definiti
     plan->next_level = step_like_anchor(query, step, anchor);
     plan->estimated_rows = GUESSED_ROWS;
     plan->shared_id = id;
-    plan->limit = level_limit(analyzer, definition);
+    plan->limit =
+        definition->limit ? resolve_count(analyzer, definition->limit, "recursion level") : DEFAULT_LEVEL_LIMIT;
     list_each (column, anchor->output)
         list_push(arena, &plan->output, column_new(query, column->name, column->type, true));
     return plan;

@@ -331,6 +331,11 @@ Resolved *resolve_pivot(const Analyzer *analyzer, const Relation *pivot);
 Resolved *resolve_unpivot(const Analyzer *analyzer, const Relation *unpivot);
 Resolved *resolve_sample(const Analyzer *analyzer, const Relation *sample);
 
+/* order.c */
+
+/* A constant INT that is not negative. */
+int64_t resolve_count(const Analyzer *analyzer, const Ast *ast, const char *clause);
+
 /* set_operation.c */
 
 const Plan *plan_cast_columns(Query *query, const Plan *plan, TypeList types);

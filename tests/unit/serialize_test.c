@@ -1,6 +1,7 @@
 /* Plans come back from bytes as they were, and damaged bytes are refused. */
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
