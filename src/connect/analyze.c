@@ -1,9 +1,7 @@
 /* AnalyzePlan. Nothing here runs a query, but for a pivot that must find its values. */
+#include "base/version.h"
 #include "connect/convert.h"
 #include "plan/catalog_ast.h"
-
-/* The version of Spark whose behaviour miter follows. */
-#define SPARK_VERSION "4.1.2"
 
 typedef struct Analysis {
     Request *request;

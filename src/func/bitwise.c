@@ -66,6 +66,32 @@ static bool bit_get_row(const Call *call, uint32_t row, void *out) {
 }
 ROW_KERNEL(bit_get)
 
+/* Spark's bitmaps hold this many numbers each. */
+enum { BITMAP_BITS = 32768 };
+
+static bool bucket_number_row(const Call *call, uint32_t row, void *out) {
+    int64_t value = arg_long(call, 0, row);
+    *(int64_t *)out = value > 0 ? 1 + (value - 1) / BITMAP_BITS : value / BITMAP_BITS;
+    return true;
+}
+ROW_KERNEL(bucket_number)
+
+static bool bit_position_row(const Call *call, uint32_t row, void *out) {
+    int64_t value = arg_long(call, 0, row);
+    *(int64_t *)out = value > 0 ? (value - 1) % BITMAP_BITS : -(value % BITMAP_BITS);
+    return true;
+}
+ROW_KERNEL(bit_position)
+
+static bool bitmap_count_row(const Call *call, uint32_t row, void *out) {
+    Text bitmap = arg_text(call, 0, row);
+    int64_t count = 0;
+    for (size_t i = 0; i < bitmap.length; i++) count += __builtin_popcount((uint8_t)bitmap.bytes[i]);
+    *(int64_t *)out = count;
+    return true;
+}
+ROW_KERNEL(bitmap_count)
+
 #define LOGIC(op)                                                                                                      \
     "(a INTEGRAL, b INTEGRAL) -> INTEGRAL", FUNC_SAFE | FUNC_OPERATOR, op, resolve_logic, .kernel = logic_kernel
 #define SHIFT(direction)                                                                                               \
@@ -95,6 +121,12 @@ static const Function functions[] = {
      .doc = "How many bits are set in x as a BIGINT.", .examples = {{"bit_count(7)", "3"}}},
     {"bit_get", "getbit", "(x INTEGRAL, position INT) -> TINYINT", FUNC_NULL_PROPAGATES, .kernel = bit_get_kernel,
      .doc = "One bit of x. Position 0 is the lowest.", .examples = {{"bit_get(4, 2)", "1"}}},
+    {"bitmap_bucket_number", NULL, "(n BIGINT) -> BIGINT", FUNC_SAFE, .kernel = bucket_number_kernel,
+     .doc = "Which bitmap of 32,768 bits holds n.", .examples = {{"bitmap_bucket_number(123)", "1"}}},
+    {"bitmap_bit_position", NULL, "(n BIGINT) -> BIGINT", FUNC_SAFE, .kernel = bit_position_kernel,
+     .doc = "The place of n in its bitmap.", .examples = {{"bitmap_bit_position(123)", "122"}}},
+    {"bitmap_count", NULL, "(bitmap BINARY) -> BIGINT", FUNC_SAFE, .kernel = bitmap_count_kernel,
+     .doc = "How many bits are set.", .examples = {{"bitmap_count(X'FF01')", "9"}}},
 };
 
 FUNCTION_FAMILY(bitwise, "Bits", functions);

@@ -30,9 +30,19 @@ static const Expr *resolve_nvl2(Query *query, const Function *function, ExprList
                      EXPRS(query->arena, expr_is_not_null(query->arena, args.items[0]), args.items[1], args.items[2]));
 }
 
+static const Vector *nullif_kernel(const Call *call) {
+    const Vector *other = call->args[1];
+    uint8_t *equal = memset(arena_alloc(call->arena, call->count), 1, call->count);
+    vector_match(call->arena, call->args[0], other, equal);
+    return vector_add_nulls(call->arena, call->args[0], equal);
+}
+
+/* As a CASE it would hold the value twice, and nested calls would double in size at each level. */
 static const Expr *resolve_nullif(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 2, 2);
     const Expr *value = args.items[0], *equal = func_compare(query, CMP_EQ, value, args.items[1]);
+    if (equal->kind == EXPR_COMPARE && equal->args.items[0] == value && !expr_can_raise(equal->args.items[1]))
+        return func_node(query, function, value->type, equal->args);
     return func_case(query, EXPRS(query->arena, equal, expr_null(query->arena, value->type), value));
 }
 
@@ -177,8 +187,8 @@ static const Function functions[] = {
      .examples = {{"nvl(NULL, 2)", "2"}}},
     {"nvl2", NULL, "(test ANY, a T, b T) -> T", .resolve = resolve_nvl2, .doc = "b if test is NULL, else a.",
      .examples = {{"nvl2(NULL, 1, 2)", "2"}}},
-    {"nullif", NULL, "(a ANY, b ANY) -> $1", .resolve = resolve_nullif, .doc = "NULL if a equals b, else a.",
-     .examples = {{"nullif(2, 2)", "NULL"}}},
+    {"nullif", NULL, "(a ANY, b ANY) -> $1", FUNC_NULLABLE | FUNC_NEVER_RAISES, .resolve = resolve_nullif,
+     .kernel = nullif_kernel, .doc = "NULL if a equals b, else a.", .examples = {{"nullif(2, 2)", "NULL"}}},
     {"nullifzero", NULL, "(x NUMERIC) -> $1", .variant = 1, .resolve = resolve_zero, .doc = "NULL if x is 0, else x.",
      .examples = {{"nullifzero(0)", "NULL"}}},
     {"zeroifnull", NULL, "(x NUMERIC) -> NUMERIC", .resolve = resolve_zero, .doc = "0 if x is NULL, else x.",

@@ -3,13 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "eval/kernel.h"
 #include "func/coercion.h"
 
 enum { TEXT_BLOCK_BYTES = 32768, LEAST_TEXT_ROOM_BYTES = 512, EXCERPT_CHARACTERS = 200 };
 
 void result_set_null(const Call *call, Vector *result, uint32_t row) {
-    if (!result->nulls) result->nulls = arena_calloc(call->arena, result->count);
-    result->nulls[row] = 1;
+    vector_set_null(call->arena, result, row);
     if (result->width) memset((char *)result->values + (size_t)row * result->width, 0, result->width);
 }
 

@@ -10,12 +10,30 @@ static void check_direction(int64_t start, int64_t stop, int128_t step) {
                     "Illegal sequence boundaries: the step does not lead from the start to the stop.");
 }
 
-static void add_integers(Arena *arena, LongList *out, int64_t start, int64_t stop, int64_t step) {
-    check_direction(start, stop, step);
-    int128_t steps = start == stop ? 0 : ((int128_t)stop - start) / step;
-    uint32_t total = elements_checked_count((uint64_t)MIN(out->count + steps + 1, UINT32_MAX));
-    for (uint64_t value = (uint64_t)start; out->count < total; value += (uint64_t)step)
-        list_push(arena, out, (int64_t)value);
+static int64_t integer_step(const Call *call, uint32_t row, int64_t start, int64_t stop) {
+    return call->arg_count > 2 ? vector_int_at(call->args[2], row) : start <= stop ? 1 : -1;
+}
+
+/* Counts first, because one row often makes millions of elements. */
+static const Vector *integer_elements(const Call *call, ListRef *lists) {
+    uint32_t total = 0;
+    for (uint32_t row = 0; row < call->count; row++) {
+        if (call_skips(call, row)) continue;
+        int64_t start = vector_int_at(call->args[0], row), stop = vector_int_at(call->args[1], row),
+                step = integer_step(call, row, start, stop);
+        check_direction(start, stop, step);
+        int128_t length = start == stop ? 1 : ((int128_t)stop - start) / step + 1;
+        lists[row] = (ListRef){total, (uint32_t)length};
+        total = elements_checked_count((uint64_t)MIN(total + length, UINT64_MAX));
+    }
+    Vector *elements = vector_new(call->arena, call->args[0]->type, total);
+    for (uint32_t row = 0; row < call->count; row++) {
+        int64_t start = vector_int_at(call->args[0], row);
+        uint64_t step = (uint64_t)integer_step(call, row, start, vector_int_at(call->args[1], row));
+        for (uint32_t i = 0; i < lists[row].length; i++)
+            store_int(elements->values, lists[row].offset + i, elements->width, (int64_t)((uint64_t)start + i * step));
+    }
+    return elements;
 }
 
 static CalendarInterval step_at(const Call *call, uint32_t row, int direction) {
@@ -50,27 +68,25 @@ static void add_times(const Call *call, LongList *out, int64_t start, int64_t st
     }
 }
 
-static const Vector *sequence_kernel(const Call *call) {
+static const Vector *time_elements(const Call *call, ListRef *lists) {
     Arena *arena = call->arena;
     const Type *type = call->args[0]->type;
-    ListRef *lists = arena_zeros(arena, ListRef, call->count);
-    LongList values = {0};
+    LongList values = {arena_array(arena, int64_t, call->count), 0, call->count};
     for (uint32_t row = 0; row < call->count; row++) {
         if (call_skips(call, row)) continue;
         int64_t start = vector_int_at(call->args[0], row), stop = vector_int_at(call->args[1], row);
-        int direction = start <= stop ? 1 : -1;
         uint32_t first = values.count;
-        if (type_is_integral(type))
-            add_integers(arena, &values, start, stop,
-                         call->arg_count > 2 ? vector_int_at(call->args[2], row) : direction);
-        else
-            add_times(call, &values, start, stop, step_at(call, row, direction));
+        add_times(call, &values, start, stop, step_at(call, row, start <= stop ? 1 : -1));
         lists[row] = (ListRef){first, values.count - first};
     }
-    const Vector *longs =
-        vector_wrap(arena, type_of(TYPE_LONG), values.count, values.count ? values.items : arena_alloc(arena, 0), NULL);
-    const Vector *elements = vector_wrap(arena, type, values.count, ints_resized(arena, longs, type_width(type)), NULL);
-    return lists_new(arena, call->expr->type, call->count, lists, elements, NULL);
+    const Vector *longs = vector_wrap(arena, type_of(TYPE_LONG), values.count, values.items, NULL);
+    return vector_wrap(arena, type, values.count, ints_resized(arena, longs, type_width(type)), NULL);
+}
+
+static const Vector *sequence_kernel(const Call *call) {
+    ListRef *lists = arena_zeros(call->arena, ListRef, call->count);
+    const Vector *elements = (type_is_integral(call->args[0]->type) ? integer_elements : time_elements)(call, lists);
+    return lists_new(call->arena, call->expr->type, call->count, lists, elements, NULL);
 }
 
 static const Expr *resolve_sequence(Query *query, const Function *function, ExprList args) {

@@ -18,6 +18,7 @@
 enum { INDEX_STEP_BITS = 24, INDEX_STEPS = 1280, MAX_NAME_BYTES = 64, MAX_OFFSET_SECONDS = 18 * 3600 };
 
 struct TimeZone {
+    Arena *arena;         /* Keeps all of the zone's memory reachable. */
     const TimeZone *next; /* In its slot of known_zones. */
     const char *name;
     ZoneHistory history;
@@ -132,6 +133,7 @@ static const TimeZone *zone_intern(const char *name, const char *path) {
         return NULL;
     }
     TimeZone *zone = zone_create(arena, name, history);
+    zone->arena = arena;
     zone->next = atomic_load(slot);
     while (!atomic_compare_exchange_weak(slot, &zone->next, zone)) continue;
     return zone;
