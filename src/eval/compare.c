@@ -176,7 +176,7 @@ const Vector *compare_eval(Node *node, const Frame *frame) {
     const uint8_t *nulls = nulls_union(arena, left->nulls, right->nulls, count);
     if (!null_safe || !nulls) return vector_wrap(arena, boolean, count, out, nulls);
     for (uint32_t i = 0; i < count; i++)
-        out[i] = (out[i] & !nulls[i]) | (vector_is_null(left, i) & vector_is_null(right, i));
+        out[i] = (out[i] & !nulls[i]) | (vector_is_null(left, i) && vector_is_null(right, i));
     return vector_wrap(arena, boolean, count, out, NULL);
 }
 

@@ -310,7 +310,7 @@ static const Expr *resolve_try(Query *query, const Function *function, ExprList 
 static ALWAYS_INLINE void flip_signs_as(void *restrict out, const Vector in, const uint32_t width, bool all) {
     for (size_t i = 0; i < in.count; i++) {
         int64_t value = load_int(in.values, i, width);
-        store_int(out, i, width, all | (value < 0) ? (int64_t)(0 - (uint64_t)value) : value);
+        store_int(out, i, width, (all | (value < 0)) ? (int64_t)(0 - (uint64_t)value) : value);
     }
 }
 

@@ -105,8 +105,9 @@ static ALWAYS_INLINE void choose_extremes(const Call *call, uint32_t *choices, c
         uint32_t best = 0;
         for (uint32_t arg = 1; arg < call->arg_count; arg++) {
             const Vector *held = call->args[best], *other = call->args[arg];
-            bool better = vector_is_null(held, i) | (order_of(other, held, i, storage) * sign > 0);
-            best = better & !vector_is_null(other, i) ? arg : best;
+            bool beyond = order_of(other, held, i, storage) * sign > 0, vacant = vector_is_null(held, i),
+                 present = !vector_is_null(other, i);
+            best = ((beyond | vacant) & present) ? arg : best;
         }
         choices[i] = best * call->count + i;
     }
