@@ -173,6 +173,17 @@ static void convert_short_decimals(const uint8_t *in, uint32_t count, uint32_t l
         out[i] = (int64_t)__builtin_bswap64(load_u64(in + i * length)) >> (64 - 8 * length);
 }
 
+static void convert_long_decimals(const uint8_t *in, uint32_t count, uint32_t length, int128_t *out) {
+    for (size_t i = 0; i < count; i++) load_big_endian(in + i * length, MIN(length, 16U), &out[i]);
+}
+
+static bool scale_longs(const uint8_t *in, uint32_t count, int64_t factor, int64_t *out) {
+    bool overflow = false;
+    for (size_t i = 0; i < count; i++)
+        overflow |= __builtin_mul_overflow((int64_t)load_u64(in + 8 * i), factor, &out[i]);
+    return !overflow;
+}
+
 static bool convert_integers(const Conversion *conversion, const uint8_t *in, uint32_t count, void *out) {
     const ParquetNode *leaf = conversion->leaf;
     if (conversion->factor == 1 && leaf->physical == PHYSICAL_INT32 && !leaf->is_unsigned)
@@ -181,6 +192,12 @@ static bool convert_integers(const Conversion *conversion, const uint8_t *in, ui
         convert_short_decimals(in, count, leaf->fixed_length, out);
         return true;
     }
+    if (conversion->factor == 1 && leaf->physical == PHYSICAL_FIXED && leaf->fixed_length <= 16 &&
+        conversion->out_width == 16) {
+        convert_long_decimals(in, count, leaf->fixed_length, out);
+        return true;
+    }
+    if (leaf->logical == LOGICAL_TIMESTAMP) return scale_longs(in, count, (int64_t)conversion->factor, out);
     return convert_any_integers(conversion, in, count, out);
 }
 

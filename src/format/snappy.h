@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 /* Both directions may read this far past their input, and write this far past their output. */
-enum { SNAPPY_SLACK = 2048 };
+enum { SNAPPY_SLACK = 2560 };
 
 /* False if the input is damaged or does not give exactly out_length bytes. Safe on any input. */
 bool snappy_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length);
