@@ -8,6 +8,13 @@ typedef enum CpuLevel { CPU_PORTABLE, CPU_AVX2, CPU_AVX512 } CpuLevel;
 /* The best that the processor has, lowered by MITER_CPU=portable|avx2 in the environment. */
 extern CpuLevel cpu_level;
 
+enum {
+    /* Random reads from more than this miss the core's own cache, and are worth prefetching. */
+    CACHED_BYTES = 768 * 1024,
+    /* Rows ahead. On Zen 5 a random read from 256 MB takes 6.8 ns unaided, 5.0 ns at 32 and 3.2 ns at 96. */
+    PREFETCH_ROWS = 112,
+};
+
 /* The cores that this process may use. */
 uint32_t cpu_count(void);
 

@@ -2,6 +2,7 @@
 
 #include "base/cpu.h"
 #include "vector/compare.h"
+#include "vector/gather.h"
 
 enum {
     DENSE_BITS_PER_KEY = 256,
@@ -103,14 +104,14 @@ static ALWAYS_INLINE uint64_t bloom_bits(uint64_t hash) {
 }
 
 static void fill_bloom_span(void *argument, Worker *worker, uint32_t first, uint32_t count) {
-    enum { AHEAD = 16 };
+
     const FillWork *work = argument;
     const Vector *keys = vector_slice(worker->scratch, work->keys, first, count);
     const uint64_t *hashes = vector_hash(worker->scratch, &keys, 1, count);
     uint64_t *words = work->filter->bits;
     uint32_t shift = work->filter->shift;
     for (uint32_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) __builtin_prefetch(words + (hashes[i + AHEAD] >> shift), 1);
+        if (i + PREFETCH_ROWS < count) __builtin_prefetch(words + (hashes[i + PREFETCH_DISTANCE] >> shift), 1);
         set_bits(words + (hashes[i] >> shift), bloom_bits(hashes[i]), work->shared);
     }
 }
@@ -175,22 +176,34 @@ static ALWAYS_INLINE uint32_t select_in_range_loop(const KeyFilter *filter, cons
 SIMD_KERNEL(uint32_t, select_in_range, (const KeyFilter *filter, const Vector *keys, uint32_t *rows),
             (filter, keys, rows))
 
-static ALWAYS_INLINE void test_bloom_loop(const KeyFilter *filter, const uint64_t *restrict hashes, uint32_t count,
-                                          uint64_t *restrict words, uint8_t *restrict passes) {
-    const uint64_t *bits = filter->bits;
-    uint32_t shift = filter->shift;
-    for (size_t i = 0; i < count; i++) words[i] = bits[hashes[i] >> shift];
-    for (size_t i = 0; i < count; i++) passes[i] = (bloom_bits(hashes[i]) & ~words[i]) == 0;
+static ALWAYS_INLINE void locate_loop(const uint64_t *restrict hashes, uint32_t shift, uint32_t count,
+                                      uint32_t *restrict places) {
+    for (size_t i = 0; i < count; i++) places[i] = (uint32_t)(hashes[i] >> shift);
 }
-SIMD_KERNEL(void, test_bloom,
-            (const KeyFilter *filter, const uint64_t *hashes, uint32_t count, uint64_t *words, uint8_t *passes),
-            (filter, hashes, count, words, passes))
+SIMD_KERNEL(void, locate, (const uint64_t *hashes, uint32_t shift, uint32_t count, uint32_t *places),
+            (hashes, shift, count, places))
+
+/* Shifts the word down by each bit's place: compilers vectorize that, and not shifting a constant up. */
+static ALWAYS_INLINE void test_bloom_loop(const uint64_t *restrict hashes, const uint64_t *restrict words,
+                                          uint32_t count, uint8_t *restrict passes) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word = words[i], hash = hashes[i];
+        passes[i] =
+            word >> hash % 64 & word >> (hash >> 6) % 64 & word >> (hash >> 12) % 64 & word >> (hash >> 18) % 64 & 1;
+    }
+}
+SIMD_KERNEL(void, test_bloom, (const uint64_t *hashes, const uint64_t *words, uint32_t count, uint8_t *passes),
+            (hashes, words, count, passes))
 
 static uint32_t select_by_value(const KeyFilter *filter, Arena *scratch, const Vector *keys, uint32_t *rows) {
     uint32_t count = keys->count;
     if (filter->bits && !filter->exact) {
         uint8_t *passes = arena_alloc(scratch, count);
-        test_bloom(filter, vector_hash(scratch, &keys, 1, count), count, arena_array(scratch, uint64_t, count), passes);
+        const uint64_t *hashes = vector_hash(scratch, &keys, 1, count);
+        uint64_t *words = arena_array(scratch, uint64_t, count);
+        locate(hashes, filter->shift, count, rows);
+        values_gather(words, filter->bits, sizeof *words, rows, count);
+        test_bloom(hashes, words, count, passes);
         return rows_where(passes, count, rows);
     }
     if (filter->has_range) return select_in_range(filter, vector_flat(scratch, keys), rows);

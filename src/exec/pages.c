@@ -209,7 +209,8 @@ bool pages_emit(Crew crew, const PageStore *store, PageList pages, Sink *sink) {
 
 static bool row_set_push(Sink *sink, Worker *worker, const Batch *batch) {
     RowSet *rows = (RowSet *)sink;
-    list_push(worker->arena, &rows->added[worker->index], page_store_add(rows->store, worker, batch));
+    Page *page = page_store_add(rows->store, worker, batch);
+    list_push(rows->store->shelves[worker->index].records, &rows->added[worker->index], page);
     return true;
 }
 

@@ -8,18 +8,41 @@
 #endif
 
 static ALWAYS_INLINE void gather_width(char *restrict out, const char *restrict values, const size_t width,
-                                       const uint32_t *restrict rows, uint32_t count) {
+                                       const uint32_t *restrict rows, uint32_t count, bool prefetches) {
+    size_t i = 0;
+    if (prefetches) {
+        for (size_t ahead = 0; ahead < MIN(count, (uint32_t)PREFETCH_ROWS); ahead++)
+            __builtin_prefetch(values + rows[ahead] * width);
+        for (; i + PREFETCH_ROWS < count; i++) {
+            __builtin_prefetch(values + rows[i + PREFETCH_ROWS] * width);
+            memcpy(out + i * width, values + rows[i] * width, width);
+        }
+    }
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) memcpy(out + i * width, values + rows[i] * width, width);
+    for (; i < count; i++) memcpy(out + i * width, values + rows[i] * width, width);
+}
+
+/* A few samples tell whether the rows are scattered over more than the cache holds. */
+static bool are_scattered(const uint32_t *rows, uint32_t count, uint32_t width) {
+    enum { SAMPLES = 8 };
+    if (count < 2 * SAMPLES) return false;
+    uint32_t least = rows[0], greatest = rows[0];
+    for (size_t i = 1; i <= SAMPLES; i++) {
+        uint32_t row = rows[count * i / SAMPLES - 1];
+        least = MIN(least, row);
+        greatest = MAX(greatest, row);
+    }
+    return (size_t)(greatest - least) * width > CACHED_BYTES;
 }
 
 void values_gather(void *out, const void *values, uint32_t width, const uint32_t *rows, uint32_t count) {
+    bool prefetches = are_scattered(rows, count, width);
     switch (width) {
-    case 1: gather_width(out, values, 1, rows, count); break;
-    case 2: gather_width(out, values, 2, rows, count); break;
-    case 4: gather_width(out, values, 4, rows, count); break;
-    case 8: gather_width(out, values, 8, rows, count); break;
-    case 16: gather_width(out, values, 16, rows, count); break;
+    case 1: gather_width(out, values, 1, rows, count, prefetches); break;
+    case 2: gather_width(out, values, 2, rows, count, prefetches); break;
+    case 4: gather_width(out, values, 4, rows, count, prefetches); break;
+    case 8: gather_width(out, values, 8, rows, count, prefetches); break;
+    case 16: gather_width(out, values, 16, rows, count, prefetches); break;
     default: break;
     }
 }

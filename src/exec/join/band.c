@@ -3,7 +3,7 @@
 #include "exec/sort_rows.h"
 #include "vector/compare.h"
 
-enum { SEARCH_LANES = 16 };
+enum { SEARCH_LANES = 128 };
 
 static const Vector *bound_column(const Join *join, const JoinSide *side, const Batch *rows, const JoinBound *bound) {
     return rows->columns[side->bounds.items[bound - join->terms.bounds.items]];
@@ -68,22 +68,30 @@ BandIndex *band_index_build(const Join *join, IndexBuild *build, const Batch *ro
     return arena_copy(build->arena, &(BandIndex){work.sorted, work.reach}, sizeof(BandIndex));
 }
 
-/* How many values of each range lie below its target, or also at it if `inclusive`. Several searches advance together,
- * so that their cache misses overlap. */
-static void count_below(const int64_t *values, const RowRange *ranges, const int64_t *targets, bool inclusive,
-                        uint32_t count, uint32_t *below) {
-    uint32_t sizes[SEARCH_LANES], pending = 0;
+/* How many values of each range lie below its target, or also at it if `inclusive`. Many searches advance together, so
+ * that their cache misses overlap; those that have ended drop out. */
+static ALWAYS_INLINE void count_below(const int64_t *values, const RowRange *ranges, const int64_t *targets,
+                                      const bool inclusive, uint32_t count, uint32_t *restrict below) {
+    uint32_t sizes[SEARCH_LANES], lanes[SEARCH_LANES], lane_count = 0;
     for (uint32_t i = 0; i < count; i++) {
         below[i] = 0;
-        pending |= sizes[i] = ranges[i].count;
+        sizes[i] = ranges[i].count;
+        lanes[lane_count] = i;
+        lane_count += sizes[i] > 0;
+        __builtin_prefetch(values + ranges[i].first + sizes[i] / 2);
     }
-    for (; pending; pending /= 2) {
-        for (uint32_t i = 0; i < count; i++) {
-            uint32_t half = sizes[i] / 2;
-            int64_t value = values[ranges[i].first + below[i] + half];
-            uint32_t passes = (sizes[i] > 0) & ((value < targets[i]) | (inclusive & (value == targets[i])));
-            below[i] += (sizes[i] - half) & -passes;
-            sizes[i] = half;
+    while (lane_count) {
+        uint32_t round_count = lane_count;
+        lane_count = 0;
+        for (uint32_t i = 0; i < round_count; i++) {
+            uint32_t lane = lanes[lane_count] = lanes[i], half = sizes[lane] / 2;
+            const int64_t *range = values + ranges[lane].first;
+            int64_t value = range[below[lane] + half];
+            uint32_t passes = inclusive ? value <= targets[lane] : value < targets[lane];
+            below[lane] += (sizes[lane] - half) & -passes;
+            sizes[lane] = half;
+            lane_count += half > 0;
+            __builtin_prefetch(range + below[lane] + half / 2);
         }
     }
 }
@@ -97,7 +105,10 @@ static void narrow(const int64_t *values, const Join *join, const JoinBound *bou
     for (uint32_t first = 0; first < probe->row_count; first += SEARCH_LANES) {
         uint32_t below[SEARCH_LANES], count = MIN(probe->row_count - first, (uint32_t)SEARCH_LANES);
         RowRange *range = ranges + first;
-        count_below(values, range, targets + first, is_upper != bound->strict, count, below);
+        if (is_upper != bound->strict)
+            count_below(values, range, targets + first, true, count, below);
+        else
+            count_below(values, range, targets + first, false, count, below);
         for (uint32_t i = 0; i < count; i++)
             range[i] = is_upper ? (RowRange){range[i].first, below[i]}
                                 : (RowRange){range[i].first + below[i], range[i].count - below[i]};

@@ -14,6 +14,7 @@ struct DenseIndex {
     const uint32_t *ranks;  /* NULL if every value is present. */
     const uint32_t *rows;   /* By rank, for unique words out of order. */
     const uint32_t *starts; /* By rank, for repeated words. */
+    bool is_large;          /* Those two do not fit the cache. */
 };
 
 static ALWAYS_INLINE void rank_words_loop(const DenseIndex *index, const int64_t *restrict words, uint32_t count,
@@ -27,6 +28,11 @@ static ALWAYS_INLINE void rank_words_loop(const DenseIndex *index, const int64_t
         }
         return;
     }
+    for (size_t i = 0; local.size / 8 > CACHED_BYTES && i < count; i++) {
+        uint64_t word = MIN((uint64_t)words[i] - (uint64_t)local.min, local.size) / 64;
+        __builtin_prefetch(local.bits + word, 0, 2);
+        __builtin_prefetch(local.ranks + word, 0, 2);
+    }
     for (size_t i = 0; i < count; i++) {
         uint64_t offset = MIN((uint64_t)words[i] - (uint64_t)local.min, local.size);
         uint64_t bits = local.bits[offset / 64], below = bits & ((UINT64_C(1) << offset % 64) - 1);
@@ -37,9 +43,14 @@ static ALWAYS_INLINE void rank_words_loop(const DenseIndex *index, const int64_t
 SIMD_KERNEL(void, rank_words, (const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges),
             (index, words, count, ranges))
 
+static void prefetch_ranks(const uint32_t *by_rank, const RowRange *ranges, uint32_t count) {
+    for (size_t i = 0; by_rank && i < count; i++) __builtin_prefetch(by_rank + ranges[i].first, 0, 2);
+}
+
 void dense_index_find(const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges) {
     rank_words(index, words, count, ranges);
     const uint32_t *rows = index->rows, *starts = index->starts;
+    if (index->is_large) prefetch_ranks(rows ? rows : starts, ranges, count);
     for (size_t i = 0; rows && i < count; i++) ranges[i].first = rows[ranges[i].first];
     for (size_t i = 0; starts && i < count; i++) {
         const uint32_t *start = starts + ranges[i].first;
@@ -120,6 +131,7 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
     uint32_t *ranks = arena_array(build->arena, uint32_t, word_count);
     build->group_count = count_bits(index->bits, word_count, ranks);
     index->ranks = build->group_count == index->size ? NULL : ranks;
+    index->is_large = build->group_count * sizeof(uint32_t) > CACHED_BYTES;
     bool unique = build->group_count == build->row_count;
     if (build->any_row_will_do || (unique && ascending)) return index;
 

@@ -7,12 +7,16 @@
 #include "base/cpu.h"
 #include "exec/join/index.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 enum {
     LINE_SLOTS = 4,
     PART_ROWS = 16 * 1024,
     MOST_PART_BITS = 11,
     CHUNK_ROWS = 4 * SPAN_ROWS,
-    PREFETCH_DISTANCE = 32,
+
 };
 
 typedef uint64_t Lanes __attribute__((vector_size(LINE_SLOTS * sizeof(uint64_t))));
@@ -102,11 +106,12 @@ static uint32_t sort_by_part(Work *work) {
     return line;
 }
 
-/* The first slot that holds the hash or is empty; LINE_SLOTS if there is none. */
-static ALWAYS_INLINE uint32_t find_slot(const Line *line, uint64_t hash) {
-    uint32_t usable = 1 << LINE_SLOTS;
-    for (uint32_t i = 0; i < LINE_SLOTS; i++) usable |= ((line->hashes[i] == hash) | (line->ranges[i].count == 0)) << i;
-    return (uint32_t)__builtin_ctz(usable);
+/* The slot that holds the hash, else the first empty one; LINE_SLOTS if there is none. `used` counts the line's slots.
+ */
+static ALWAYS_INLINE uint32_t find_slot(const Line *line, uint32_t used, uint64_t hash) {
+    for (uint32_t i = 0; i < LINE_SLOTS; i++)
+        if (line->hashes[i] == hash) return MIN(i, used);
+    return used;
 }
 
 static bool fill_part(void *argument, Worker *worker, uint32_t number) {
@@ -114,14 +119,17 @@ static bool fill_part(void *argument, Worker *worker, uint32_t number) {
     Part part = work->index->parts[number];
     Line *lines = work->index->lines;
     memset(lines + part.first_line, 0, part.line_count * sizeof *lines);
+    uint8_t *used = arena_calloc(worker->scratch, part.line_count);
     uint32_t group_count = 0;
     Entry *end = work->entries + work->part_starts[number + 1];
     for (Entry *entry = work->entries + work->part_starts[number]; entry < end; entry++) {
         uint64_t hash = entry->hash;
         uint32_t line = home_line(part, hash), slot;
-        while ((slot = find_slot(lines + line, hash)) == LINE_SLOTS) line = next_line(part, line);
+        while ((slot = find_slot(lines + line, used[line - part.first_line], hash)) == LINE_SLOTS)
+            line = next_line(part, line);
         RowRange *range = &lines[line].ranges[slot];
         bool is_first = range->count == 0;
+        used[line - part.first_line] += is_first;
         lines[line].hashes[slot] = hash;
         *range = (RowRange){entry->row, work->build->any_row_will_do ? 1 : range->count + 1};
         entry->hash = 2 * ((uint64_t)line * LINE_SLOTS + slot) + is_first;
@@ -168,53 +176,89 @@ HashIndex *hash_index_build(IndexBuild *build) {
 }
 
 /* The hash's range as one word; 0 if the line lacks it. */
+typedef uint64_t (*LineSearch)(const Line *line, uint64_t hash);
+
 static ALWAYS_INLINE uint64_t search_line(const Line *line, uint64_t hash) {
     Lanes found = (Lanes)(line->lanes[0] == hash) & line->lanes[1];
     return found[0] | found[1] | found[2] | found[3];
 }
 
+typedef struct Probing {
+    const HashIndex *index;
+    const int64_t *words;
+    uint32_t count;
+    uint64_t *hashes;
+    uint32_t *homes, *pending;
+    RowRange *ranges;
+} Probing;
+
+/* Returns whether the hash may be in a later line. */
+static ALWAYS_INLINE bool look_up(const Line *line, uint64_t hash, RowRange *range, LineSearch search) {
+    uint64_t found = search(line, hash);
+    memcpy(range, &found, sizeof found);
+    return (found == 0) & (line->ranges[LINE_SLOTS - 1].count != 0);
+}
+
 /* Probes that must look at another line are put aside for the next round, so that no branch waits for memory. */
-static ALWAYS_INLINE void probe_loop(const HashIndex *index, const int64_t *restrict words, uint32_t count,
-                                     uint64_t *restrict hashes, uint32_t *restrict homes, uint32_t *restrict pending,
-                                     RowRange *restrict ranges) {
-    const Line *lines = index->lines;
-    const Part *parts = index->parts;
-    uint32_t mask = index->part_mask, pending_count = 0;
+static ALWAYS_INLINE void probe_with(const Probing *work, LineSearch search) {
+    const Line *lines = work->index->lines;
+    const Part *parts = work->index->parts;
+    const int64_t *words = work->words;
+    uint64_t *restrict hashes = work->hashes;
+    uint32_t *restrict homes = work->homes, *restrict pending = work->pending;
+    RowRange *restrict ranges = work->ranges;
+    uint32_t mask = work->index->part_mask;
+    size_t count = work->count, pending_count = 0;
     for (size_t i = 0; i < count; i++) hashes[i] = hash_u64((uint64_t)words[i]);
     for (size_t i = 0; i < count; i++) homes[i] = home_line(parts[part_of(hashes[i], mask)], hashes[i]);
-    memset(homes + count, 0, PREFETCH_DISTANCE * sizeof *homes);
+    memset(homes + count, 0, PREFETCH_ROWS * sizeof *homes);
+    for (size_t i = 0; i < PREFETCH_ROWS; i++) __builtin_prefetch(lines + homes[i]);
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(lines + homes[i + PREFETCH_DISTANCE]);
-        const Line *line = lines + homes[i];
-        uint64_t range = search_line(line, hashes[i]);
-        memcpy(ranges + i, &range, sizeof range);
+        __builtin_prefetch(lines + homes[i + PREFETCH_ROWS]);
         pending[pending_count] = (uint32_t)i;
-        pending_count += (range == 0) & (line->ranges[LINE_SLOTS - 1].count != 0);
+        pending_count += look_up(lines + homes[i], hashes[i], ranges + i, search);
     }
     while (pending_count) {
-        uint32_t round_count = pending_count;
-        for (uint32_t i = 0; i < round_count; i++) {
+        count = pending_count;
+        for (size_t i = 0; i < count; i++) {
             uint32_t row = pending[i];
             homes[row] = next_line(parts[part_of(hashes[row], mask)], homes[row]);
             __builtin_prefetch(lines + homes[row]);
         }
         pending_count = 0;
-        for (uint32_t i = 0; i < round_count; i++) {
-            uint32_t row = pending[i];
-            const Line *line = lines + homes[row];
-            uint64_t range = search_line(line, hashes[row]);
-            memcpy(ranges + row, &range, sizeof range);
-            pending[pending_count] = row;
-            pending_count += (range == 0) & (line->ranges[LINE_SLOTS - 1].count != 0);
+        for (size_t i = 0; i < count; i++) {
+            uint32_t row = pending[pending_count] = pending[i];
+            pending_count += look_up(lines + homes[row], hashes[row], ranges + row, search);
         }
     }
 }
-SIMD_KERNEL(void, probe,
-            (const HashIndex *index, const int64_t *words, uint32_t count, uint64_t *hashes, uint32_t *homes,
-             uint32_t *pending, RowRange *ranges),
-            (index, words, count, hashes, homes, pending, ranges))
+
+#if defined(__x86_64__)
+static TARGET_AVX512 ALWAYS_INLINE uint64_t search_line_avx512(const Line *line, uint64_t hash) {
+    __mmask8 equal = _mm256_cmpeq_epi64_mask((__m256i)line->lanes[0], _mm256_set1_epi64x((long long)hash));
+    return (uint64_t)_mm256_maskz_compress_epi64(equal, (__m256i)line->lanes[1])[0];
+}
+
+static TARGET_AVX512 void probe_avx512(const Probing *work) {
+    probe_with(work, search_line_avx512);
+}
+
+static TARGET_AVX2 void probe_avx2(const Probing *work) {
+    probe_with(work, search_line);
+}
+#endif
 
 void hash_index_find(const HashIndex *index, Arena *scratch, const int64_t *words, uint32_t count, RowRange *ranges) {
-    probe(index, words, count, arena_array(scratch, uint64_t, count),
-          arena_array(scratch, uint32_t, count + PREFETCH_DISTANCE), arena_array(scratch, uint32_t, count), ranges);
+    Probing work = {index,
+                    words,
+                    count,
+                    arena_array(scratch, uint64_t, count),
+                    arena_array(scratch, uint32_t, count + PREFETCH_ROWS),
+                    arena_array(scratch, uint32_t, count),
+                    ranges};
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512) return probe_avx512(&work);
+    if (cpu_level == CPU_AVX2) return probe_avx2(&work);
+#endif
+    probe_with(&work, search_line);
 }

@@ -10,8 +10,8 @@
 enum { STRETCHES = 4, GALLOP_RATIO = 32 };
 
 struct MergeIndex {
-    int64_t *words;   /* Ends with INT64_MAX, which no walk passes. */
-    uint32_t *starts; /* The run of that last word is empty. */
+    const int64_t *words;
+    const uint32_t *starts; /* NULL if each run is one row. */
     uint32_t group_count;
 };
 
@@ -33,30 +33,44 @@ static uint32_t *sort_words(Arena *arena, const int64_t **words, uint32_t count)
     return order;
 }
 
+static ALWAYS_INLINE void flag_starts_loop(const int64_t *restrict words, uint32_t count, uint8_t *restrict flags) {
+    flags[0] = 1;
+    for (size_t i = 1; i < count; i++) flags[i] = words[i] != words[i - 1];
+}
+SIMD_KERNEL(void, flag_starts, (const int64_t *words, uint32_t count, uint8_t *flags), (words, count, flags))
+
 MergeIndex *merge_index_build(IndexBuild *build, bool ascending) {
-    uint32_t count = build->row_count, groups = 0;
+    uint32_t count = build->group_count = build->row_count;
     const int64_t *words = build->words;
     if (!ascending) build->order = sort_words(build->scratch, &words, count);
     MergeIndex *index = arena_new(build->arena, MergeIndex);
-    int64_t *restrict distinct = arena_array(build->arena, int64_t, count + 1);
-    uint32_t *restrict starts = arena_array(build->arena, uint32_t, count + 2);
-    uint8_t *restrict flags = arena_alloc(build->scratch, count);
-    for (size_t i = 0; i < count; i++) flags[i] = i == 0 || words[i] != words[i - 1];
-    groups = rows_where(flags, count, starts);
-    values_gather(distinct, words, sizeof *words, starts, groups);
-    distinct[groups] = INT64_MAX;
-    starts[groups] = starts[groups + 1] = count;
-    *index = (MergeIndex){distinct, starts, groups};
-    build->group_count = groups;
-    build->group_starts = groups < count ? flags : NULL;
+    uint8_t *flags = arena_alloc(build->scratch, count);
+    flag_starts(words, count, flags);
+    if (!memchr(flags, 0, count)) {
+        *index = (MergeIndex){ascending && build->words_last ? words
+                                                             : arena_copy(build->arena, words, count * sizeof *words),
+                              NULL, count};
+        return index;
+    }
+    uint32_t *starts = arena_array(build->arena, uint32_t, count + 1);
+    build->group_count = rows_where(flags, count, starts);
+    build->group_starts = flags;
+    starts[build->group_count] = count;
+    int64_t *distinct = arena_array(build->arena, int64_t, build->group_count);
+    values_gather(distinct, words, sizeof *words, starts, build->group_count);
+    *index = (MergeIndex){distinct, starts, build->group_count};
     return index;
 }
 
+/* Among words in order, the first that is not below `word`; the last if there is none. */
+static size_t search(const int64_t *words, size_t count, int64_t word) {
+    const int64_t *low = words;
+    for (; count > 1; count -= count / 2) low += low[count / 2 - 1] < word ? count / 2 : 0;
+    return (size_t)(low - words);
+}
+
 static size_t first_at_least(const MergeIndex *index, int64_t word) {
-    const int64_t *low = index->words;
-    for (size_t size = index->group_count + 1; size > 1; size -= size / 2)
-        low += low[size / 2 - 1] < word ? size / 2 : 0;
-    return (size_t)(low - index->words);
+    return search(index->words, index->group_count, word);
 }
 
 typedef struct Stretch {
@@ -70,7 +84,7 @@ static ALWAYS_INLINE void step(Stretch *stretch, const int64_t *probe, const int
     stretch->row += !behind;
 }
 
-/* For each probe word, the first group whose word is not below it. */
+/* For each probe word, the first group whose word is not below it. There must be one. */
 static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count, uint32_t *restrict groups) {
     const int64_t *build = index->words;
     if (first_at_least(index, probe[count - 1]) - first_at_least(index, probe[0]) > (size_t)count * GALLOP_RATIO) {
@@ -96,12 +110,19 @@ static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count,
 
 void merge_index_find(const MergeIndex *index, Arena *scratch, const int64_t *words, uint32_t count, RowRange *ranges) {
     const uint32_t *order = words_ascend(words, count) ? NULL : sort_words(scratch, &words, count);
-    uint32_t *groups = arena_array(scratch, uint32_t, count);
-    merge(index, words, count, groups);
     const MergeIndex local = *index;
-    for (uint32_t i = 0; i < count; i++) {
+    int64_t last = local.words[local.group_count - 1];
+    uint32_t within = words[count - 1] <= last ? count : (uint32_t)search(words, count, last + 1);
+    uint32_t *groups = arena_array(scratch, uint32_t, count);
+    RowRange *sorted = order ? arena_array(scratch, RowRange, count) : ranges;
+    if (within) merge(index, words, within, groups);
+    for (size_t i = 0; !local.starts && i < within; i++)
+        sorted[i] = (RowRange){groups[i], local.words[groups[i]] == words[i]};
+    for (size_t i = 0; local.starts && i < within; i++) {
         const uint32_t *start = local.starts + groups[i];
         uint32_t equal = local.words[groups[i]] == words[i];
-        ranges[order ? order[i] : i] = (RowRange){start[0], (start[1] - start[0]) & -equal};
+        sorted[i] = (RowRange){start[0], (start[1] - start[0]) & -equal};
     }
+    memset(sorted + within, 0, (count - within) * sizeof *sorted);
+    for (size_t i = 0; order && i < count; i++) ranges[order[i]] = sorted[i];
 }

@@ -1,6 +1,7 @@
 #include "exec/join/output.h"
 
 #include "base/cpu.h"
+#include "exec/join/runs.h"
 
 enum {
     FILL_STEP = 16,         /* Pairs are written this many at a time, past the range's end. */
@@ -179,15 +180,16 @@ static bool match_ranges(const Matching *work, const RowRange *ranges) {
     return true;
 }
 
-/* When every pair passes and none goes out, no pair is made. */
+/* When every pair passes, the ranges alone give the flags. */
 static void flag_ranges(const Matching *work, const RowRange *ranges) {
     uint32_t count = work->probe->row_count;
     uint8_t *probe_matched = work->probe_matched, *build_matched = work->table->matched;
     for (uint32_t i = 0; probe_matched && i < count; i++)
         if (ranges[i].count) probe_matched[i] = 1;
     for (uint32_t i = 0; build_matched && i < count; i++) {
-        /* A band is only part of its key's rows, so its first row does not speak for the others. */
-        if (ranges[i].count && (work->table->band || !build_matched[ranges[i].first]))
+        /* A band or a tile is only part of its key's rows, so its first row does not speak for the others. */
+        bool is_whole_key = !work->table->band && !work->join->emits_pairs;
+        if (ranges[i].count && !(is_whole_key && build_matched[ranges[i].first]))
             memset(build_matched + ranges[i].first, 1, ranges[i].count);
     }
 }
@@ -198,6 +200,10 @@ bool join_emit_matches(const Join *join, Worker *worker, const JoinTable *table,
     if (!join->emits_pairs && !table->residual->condition && !table->mixed_groups) {
         flag_ranges(&work, ranges);
         return true;
+    }
+    if (!table->unique && join_runs_pay(join, table, probe, ranges)) {
+        flag_ranges(&work, ranges);
+        return join_emit_runs(join, worker, table, probe, ranges);
     }
     size_t capacity =
         table->unique ? MIN(join->exec->batch_rows, probe->row_count) : join->exec->batch_rows + FILL_STEP;

@@ -14,6 +14,7 @@
 
 enum {
     TASKS_PER_WORKER = 8,
+    SLAB_ROWS = 32 * 1024,
     MOST_OVERLAPS_PER_MORSEL = 2, /* Two ordered files overlap about once per morsel of either. */
     WINDOW_SHARE = 2,             /* Of the available memory, for the tables of all threads. */
     GUESSED_ROW_BYTES = 128,
@@ -21,7 +22,7 @@ enum {
 };
 
 typedef struct Piece {
-    uint32_t morsel;
+    uint32_t morsel, morsel_count; /* On the build side, the parts of a row group are one piece. */
     MorselRange range;
     int64_t reach; /* The greatest max of this piece and those before it. */
 } Piece;
@@ -83,11 +84,29 @@ static int compare_pieces(const void *a, const void *b) {
                                                  : COMPARE(first->morsel, second->morsel);
 }
 
+static bool same_range(const Piece *a, const Piece *b) {
+    return a->range.min == b->range.min && a->range.max == b->range.max;
+}
+
+static void join_up(Pieces *pieces) {
+    uint32_t count = 0;
+    for (const Piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        Piece *last = count ? &pieces->items[count - 1] : NULL;
+        if (last && same_range(last, piece) && last->morsel + last->morsel_count == piece->morsel) {
+            last->morsel_count++;
+            last->range.row_count += piece->range.row_count;
+        } else {
+            pieces->items[count++] = *piece;
+        }
+    }
+    pieces->count = count;
+}
+
 static bool list_pieces(Arena *arena, const OrderedScan *scan, Bounds bounds, Pieces *pieces) {
     uint32_t count = scan_morsel_count(scan->scan);
     *pieces = (Pieces){arena_array(arena, Piece, count), count};
     for (uint32_t i = 0; i < count; i++) {
-        pieces->items[i].morsel = i;
+        pieces->items[i] = (Piece){i, 1};
         MorselRange *range = &pieces->items[i].range;
         if (!scan_morsel_range(scan->scan, i, scan->key, range)) return false;
         if (!range->min_string) continue;
@@ -118,11 +137,13 @@ bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedSc
     Bounds bounds = list_bounds(exec->arena, build);
     if (!list_pieces(exec->arena, build, bounds, &builds) || !list_pieces(exec->arena, probe, bounds, &probes))
         return false;
+    join_up(&builds);
+    join_up(&probes);
     if (MIN(builds.count, probes.count) < (is_prepared ? 1 : 2 * exec->worker_count)) return false;
     uint64_t overlaps = 0, most_overlaps = (uint64_t)MOST_OVERLAPS_PER_MORSEL * (builds.count + probes.count);
     uint64_t most_rows = memory_available() / WINDOW_SHARE / exec->worker_count / GUESSED_ROW_BYTES, build_rows = 0;
     for (uint32_t i = 0; i < builds.count; i++) build_rows += builds.items[i].range.row_count;
-    /* Each write to a prepared table adds a run of ranges, and the parts of a row group all have its range. */
+    /* Each write to a prepared table adds a run of ranges. */
     if (is_prepared) most_overlaps *= MOST_PREPARED_RUNS;
     if (!is_prepared) most_rows = MIN(most_rows, build_rows * 3 / 4);
     for (uint32_t i = 0; i < probes.count; i++) {
@@ -137,13 +158,29 @@ bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedSc
     return true;
 }
 
+/* A table of some of a piece's rows. Rows in order are cut into slabs that fit the cache. */
+typedef struct Slab {
+    JoinTable *table;
+    KeyRange range;
+} Slab;
+
+typedef struct LoadedPiece {
+    Arena *arena; /* NULL until it is loaded. */
+    LIST(Slab) slabs;
+} LoadedPiece;
+
 /* One worker's tables. */
 typedef struct Window {
-    JoinTable **tables;  /* Per build piece. */
-    uint32_t first, end; /* No table lies outside these. */
+    LoadedPiece *pieces;
+    uint32_t first, end; /* No loaded piece lies outside these. */
     bool out_of_order;
+    /* The slab that is being filled. */
+    uint32_t piece;
+    Arena *slab_arena;
     VectorBuilder **columns;
     uint32_t row_count;
+    KeyRange range;
+    bool cuts;
     char padding[64];
 } Window;
 
@@ -160,50 +197,72 @@ typedef struct Merge {
     atomic_uint loaded_count, hashed_count;
 } Merge;
 
+static KeyRange measure_keys(const Merge *merge, Worker *worker, const JoinSide *side, const Batch *rows) {
+    const Vector *keys = vector_flat(worker->scratch, rows->columns[side->keys.items[merge->key]]);
+    if (type_storage(keys->type) == STORAGE_STRING) return measure_strings(merge->bounds, keys);
+    return key_range_measure((Crew){merge->join->exec, worker}, worker->scratch, keys);
+}
+
+static void open_slab(const Merge *merge, Window *window) {
+    ColumnList columns = join_build(merge->join)->prepared;
+    Arena *arena = window->slab_arena = arena_create(window->pieces[window->piece].arena);
+    window->columns = arena_array(arena, VectorBuilder *, columns.count);
+    window->row_count = 0;
+    window->range = (KeyRange){INT64_MAX, INT64_MIN};
+    for (uint32_t i = 0; i < columns.count; i++)
+        window->columns[i] = builder_create(arena, columns.items[i].type, SLAB_ROWS);
+}
+
+static void close_slab(Merge *merge, Worker *worker, Window *window) {
+    if (!window->slab_arena) return;
+    const Join *join = merge->join;
+    Batch *rows = batch_new(window->slab_arena, join_build(join)->prepared.count, window->row_count);
+    for (uint32_t i = 0; i < rows->column_count; i++) rows->columns[i] = builder_finish(window->columns[i]);
+    JoinTable *table = join_table_create((Crew){join->exec, worker}, join, (LoadedRows){window->slab_arena, NULL, rows},
+                                         window->out_of_order ? BY_HASHING : BY_MERGING_IF_ORDERED);
+    LoadedPiece *piece = &window->pieces[window->piece];
+    list_push(piece->arena, &piece->slabs, (Slab){table, window->range});
+    window->slab_arena = NULL;
+}
+
 static bool build_push(Sink *sink, Worker *worker, const Batch *batch) {
-    const Merge *merge = (Merge *)((char *)sink - offsetof(Merge, build_sink));
+    Merge *merge = (Merge *)((char *)sink - offsetof(Merge, build_sink));
     Window *window = &merge->windows[worker->index];
     batch = join_prepare(join_build(merge->join), worker, batch);
+    KeyRange range = measure_keys(merge, worker, join_build(merge->join), batch);
+    window->cuts &= range.ascending && (!window->slab_arena || range.min >= window->range.max);
+    if (window->cuts && window->row_count + batch->row_count > SLAB_ROWS) close_slab(merge, worker, window);
+    if (!window->slab_arena) open_slab(merge, window);
     for (uint32_t i = 0; i < batch->column_count; i++)
         builder_append(window->columns[i], batch->columns[i], 0, batch->row_count);
     window->row_count += batch->row_count;
+    window->range = (KeyRange){MIN(window->range.min, range.min), MAX(window->range.max, range.max)};
     return true;
-}
-
-static JoinTable *load_piece(Merge *merge, Worker *worker, const Piece *piece) {
-    const Join *join = merge->join;
-    Window *window = &merge->windows[worker->index];
-    ColumnList columns = join_build(join)->prepared;
-    Arena *arena = arena_create(worker->arena);
-    window->columns = arena_array(arena, VectorBuilder *, columns.count);
-    window->row_count = 0;
-    for (uint32_t i = 0; i < columns.count; i++)
-        window->columns[i] = builder_create(arena, columns.items[i].type, (uint32_t)piece->range.row_count);
-    scan_read(merge->build->scan, worker, piece->morsel, merge->build_head);
-    Batch *rows = batch_new(arena, columns.count, window->row_count);
-    for (uint32_t i = 0; i < columns.count; i++) rows->columns[i] = builder_finish(window->columns[i]);
-    JoinTable *table = join_table_create((Crew){join->exec, worker}, join, (LoadedRows){arena, NULL, rows},
-                                         window->out_of_order ? BY_HASHING : BY_MERGING_IF_ORDERED);
-    merge->loaded_count++;
-    merge->hashed_count += table->hash != NULL;
-    return table;
 }
 
 static void drop_tables(Window *window, uint32_t end) {
     for (; window->first < MIN(end, window->end); window->first++) {
-        join_table_destroy(window->tables[window->first]);
-        window->tables[window->first] = NULL;
+        arena_destroy(window->pieces[window->first].arena);
+        window->pieces[window->first] = (LoadedPiece){0};
     }
 }
 
-static const JoinTable *table_for(Merge *merge, Worker *worker, uint32_t index) {
+static const LoadedPiece *load_piece(Merge *merge, Worker *worker, uint32_t index) {
     Window *window = &merge->windows[worker->index];
-    if (!window->tables[index]) {
-        window->tables[index] = load_piece(merge, worker, &merge->builds.items[index]);
-        window->first = MIN(window->first, index);
-        window->end = MAX(window->end, index + 1);
-    }
-    return window->tables[index];
+    LoadedPiece *loaded = &window->pieces[index];
+    if (loaded->arena) return loaded;
+    loaded->arena = arena_create(worker->arena);
+    window->piece = index;
+    window->cuts = !window->out_of_order;
+    window->first = MIN(window->first, index);
+    window->end = MAX(window->end, index + 1);
+    const Piece *piece = &merge->builds.items[index];
+    for (uint32_t i = 0; i < piece->morsel_count; i++)
+        scan_read(merge->build->scan, worker, piece->morsel + i, merge->build_head);
+    close_slab(merge, worker, window);
+    merge->loaded_count++;
+    merge->hashed_count += loaded->slabs.count && loaded->slabs.items[loaded->slabs.count - 1].table->hash;
+    return loaded;
 }
 
 static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
@@ -212,11 +271,8 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
     Arena *scratch = worker->scratch;
     Window *window = &merge->windows[worker->index];
     const Batch *rows = join_prepare(join_probe(join), worker, batch);
-    const Vector *keys = vector_flat(scratch, rows->columns[join_probe(join)->keys.items[merge->key]]);
-    KeyRange range = type_storage(keys->type) == STORAGE_STRING
-                         ? measure_strings(merge->bounds, keys)
-                         : key_range_measure((Crew){join->exec, worker}, scratch, keys);
-    if (!range.ascending && !keys->nulls && !window->out_of_order) {
+    KeyRange range = measure_keys(merge, worker, join_probe(join), rows);
+    if (!range.ascending && !rows->columns[join_probe(join)->keys.items[merge->key]]->nulls && !window->out_of_order) {
         window->out_of_order = true;
         drop_tables(window, UINT32_MAX);
     }
@@ -225,9 +281,12 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
     for (uint32_t i = first_reaching(builds, range.min); i < builds.count && builds.items[i].range.min <= range.max;
          i++) {
         if (builds.items[i].range.max < range.min) continue;
-        const JoinTable *table = table_for(merge, worker, i);
-        if (!join_emit_matches(join, worker, table, rows, join_table_find(table, join, scratch, rows), matched))
-            return false;
+        const LoadedPiece *piece = load_piece(merge, worker, i);
+        list_each (slab, piece->slabs) {
+            if (slab->range.max < range.min || slab->range.min > range.max) continue;
+            const RowRange *ranges = join_table_find(slab->table, join, scratch, rows);
+            if (!join_emit_matches(join, worker, slab->table, rows, ranges, matched)) return false;
+        }
     }
     return join_emit_flagged(join, worker, !join->build_side, rows, matched);
 }
@@ -235,7 +294,7 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
 static bool run_task(void *argument, Worker *worker, uint32_t task) {
     Merge *merge = argument;
     Window *window = &merge->windows[worker->index];
-    if (!window->tables) window->tables = arena_zeros(worker->arena, JoinTable *, merge->builds.count);
+    if (!window->pieces) window->pieces = arena_zeros(worker->arena, LoadedPiece, merge->builds.count);
     uint64_t count = merge->probes.count;
     bool wanted = true;
     for (uint64_t i = count * task / merge->task_count; wanted && i < count * (task + 1) / merge->task_count; i++) {
@@ -261,6 +320,7 @@ void join_presorted(const Join *join, uint32_t key, const OrderedScan *build, co
     merge.bounds = list_bounds(exec->arena, build);
     list_pieces(exec->arena, build, merge.bounds, &merge.builds);
     list_pieces(exec->arena, probe, merge.bounds, &merge.probes);
+    join_up(&merge.builds);
     /* Each task reads again the build morsel at its start, so it should span several. */
     uint32_t rounds = MIN(merge.probes.count, merge.builds.count) / exec->worker_count / TASKS_PER_WORKER;
     merge.task_count = exec->worker_count * MIN(MAX(rounds, 1U), (uint32_t)TASKS_PER_WORKER);

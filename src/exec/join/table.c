@@ -35,6 +35,7 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
     const Batch *indexed = batch_slice(build->scratch, table->rows.batch, 0, build->row_count);
     build->words = words_of_build(build->crew, build->arena, build->scratch, join_keys(side, build->scratch, indexed),
                                   side->keys.count, &table->code);
+    build->words_last = build->words == indexed->columns[side->keys.items[0]]->values;
     build->any_row_will_do = table->code.exact && !join->emits_pairs && !table->matched && !join->residual.condition;
     const Vector *words = vector_wrap(build->scratch, type_of(TYPE_LONG), build->row_count, build->words, NULL);
     KeyRange range = key_range_measure(build->crew, build->scratch, words);
