@@ -111,7 +111,7 @@ static void fill_bloom_span(void *argument, Worker *worker, uint32_t first, uint
     uint64_t *words = work->filter->bits;
     uint32_t shift = work->filter->shift;
     for (uint32_t i = 0; i < count; i++) {
-        if (i + PREFETCH_ROWS < count) __builtin_prefetch(words + (hashes[i + PREFETCH_DISTANCE] >> shift), 1);
+        if (i + PREFETCH_ROWS < count) __builtin_prefetch(words + (hashes[i + PREFETCH_ROWS] >> shift), 1);
         set_bits(words + (hashes[i] >> shift), bloom_bits(hashes[i]), work->shared);
     }
 }
