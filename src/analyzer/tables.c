@@ -68,7 +68,9 @@ static Resolved *resolve_view(const Analyzer *analyzer, const Relation *table, c
     }
     ViewUse use = {definition, analyzer->view};
     Analyzer inner = {analyzer->query, analyzer->arena, analyzer->analysis, .view = &use};
-    return name_relation(analyzer, resolve_relation(&inner, definition), table->parts);
+    bool has_full_name = (definition->kind == REL_PLAN || definition->kind == REL_ALIAS) && definition->parts.count;
+    return name_relation(analyzer, resolve_relation(&inner, definition),
+                         has_full_name ? definition->parts : table->parts);
 }
 
 static Resolved *find_table(const Analyzer *analyzer, const Relation *table) {

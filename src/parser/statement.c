@@ -148,6 +148,9 @@ static void read_describe(Parser *parser, Statement *statement) {
     if (token_is_name(token_ahead(parser, 1))) take(parser, "TABLE");
     statement->all = token_is_name(token_ahead(parser, 1)) && take(parser, "EXTENDED|FORMATTED");
     statement->query = read_table_name(parser);
+    if (next_is(parser, "PARTITION (") || next_is(parser, "AS JSON"))
+        parser_refuse(parser, "DESCRIBE of a partition, or AS JSON");
+    if (token_is_name(parser->token)) statement->key = read_name(parser);
 }
 
 static bool read_show(Parser *parser, Statement *statement) {

@@ -67,6 +67,8 @@ const Relation *cache_relation(Execution *execution, NameList name) {
     Definition *current = refresh(execution, name, key, known);
     list_push(query->arena, &execution->used, {NULL, current});
     Relation *relation = relation_new(query->arena, REL_PLAN, (Position){0}, NULL);
+    if (!temporary_view_find(execution, name))
+        relation->parts = object_full_name(query->arena, object_name(query, name));
     relation->plan = adaptive_stage_plan(query, current->cached->rows, current->cached->columns);
     return relation;
 }

@@ -8,6 +8,8 @@ void catalog_run(Execution *execution, const Statement *statement);
 /* For DROP VIEW and DESCRIBE: false if the name is no stored table or view. */
 bool catalog_drop_view(Execution *execution, const Statement *statement);
 bool catalog_describe(Execution *execution, const Statement *statement);
+/* DESCRIBE name column, where the column is the key. */
+void catalog_describe_column(Execution *execution, const Statement *statement);
 /* Adds the rows of SHOW TABLES or SHOW VIEWS for a database. */
 void catalog_list(Execution *execution, const Statement *statement, NameList *cells);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/names.h"
 #include "func/func.h"
 #include "session/catalog.h"
 
@@ -47,7 +48,9 @@ bool command_pattern_matches(Arena *arena, const char *pattern, const char *name
 }
 
 static void run_explain(Execution *execution, const Statement *statement) {
-    if (statement->inner->kind != STATEMENT_QUERY) error_raise("UNSUPPORTED_FEATURE", "miter explains only queries.");
+    bool writes = statement->inner->kind == STATEMENT_CATALOG && statement->inner->query;
+    if (statement->inner->kind != STATEMENT_QUERY && (!writes || statement->explain_mode == EXPLAIN_ANALYZE))
+        error_raise("UNSUPPORTED_FEATURE", "miter explains queries and, without ANALYZE, the query of a write.");
     NameList cells = {0};
     PUSH_ROW(execution->query.arena, &cells,
              execution_explain(execution, statement->inner->query, statement->explain_mode));
@@ -87,6 +90,13 @@ static void run_set(Execution *execution, const Statement *statement) {
         list_each (option, execution->config.given) PUSH_ROW(arena, &cells, option->key, option->value);
         command_set_result(execution, "key value", cells);
     }
+}
+
+/* The current database is no setting in Spark, so it outlasts a RESET of them all. */
+static void run_reset(Execution *execution, const Statement *statement) {
+    const char *database = options_find(execution->config.given, CURRENT_DATABASE_KEY);
+    session_set(execution->session, statement->key, NULL);
+    if (!statement->key && database) session_set(execution->session, CURRENT_DATABASE_KEY, database);
 }
 
 void command_put_view(Execution *execution, const char *name, bool global, bool replace) {
@@ -147,6 +157,10 @@ static void run_describe(Execution *execution, const Statement *statement) {
     Arena *arena = execution->query.arena;
     bool names_only = statement->kind == STATEMENT_SHOW_COLUMNS;
     execution->ignores_caches = true;
+    if (statement->key) {
+        catalog_describe_column(execution, statement);
+        return;
+    }
     if (!names_only && catalog_describe(execution, statement)) return;
     NameList cells = {0};
     ColumnList columns = execution_analyze(execution, statement->query)->output;
@@ -175,10 +189,6 @@ static void run_describe_function(Execution *execution, const Statement *stateme
     command_set_result(execution, "function_desc", cells);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void run_show_functions(Execution *execution, const Statement *statement) {
     Arena *arena = execution->query.arena;
     NameList cells = {0};
@@ -191,7 +201,7 @@ static void run_show_functions(Execution *execution, const Statement *statement)
             if (command_pattern_matches(arena, statement->value, name)) PUSH_ROW(arena, &cells, name);
         }
     }
-    if (cells.count) qsort(cells.items, cells.count, sizeof *cells.items, compare_names);
+    names_sort(cells);
     command_set_result(execution, "function", cells);
 }
 
@@ -220,7 +230,7 @@ void command_run(Execution *execution, const Statement *statement) {
     switch (statement->kind) {
     case STATEMENT_EXPLAIN: run_explain(execution, statement); break;
     case STATEMENT_SET: run_set(execution, statement); break;
-    case STATEMENT_RESET: session_set(execution->session, statement->key, NULL); break;
+    case STATEMENT_RESET: run_reset(execution, statement); break;
     case STATEMENT_CREATE_VIEW: run_create_view(execution, statement); break;
     case STATEMENT_DROP_VIEW: run_drop_view(execution, statement); break;
     case STATEMENT_DESCRIBE:

@@ -90,8 +90,7 @@ static bool owns_folder(const CatalogObject *object) {
 static void forget_object(const CatalogRun *run, Store *store, const CatalogObject *object) {
     store_remove(store, object->name.database, object->name.name);
     if (owns_folder(object)) mark_unclaimed(run->scope, object->folder);
-    const char *parts[] = {object->name.database, object->name.name};
-    cache_forget(run->execution, (NameList){parts, 2});
+    cache_forget(run->execution, object_full_name(run->scope, object->name));
 }
 
 /* After it. The files go in one commit, so that a query that has just found the table sees all or none. */

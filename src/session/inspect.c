@@ -1,13 +1,8 @@
 /* SHOW and DESCRIBE for what the catalog holds, with Spark's columns. */
-#include <stdlib.h>
-
+#include "base/names.h"
 #include "session/catalog.h"
 #include "session/commands.h"
 #include "storage/commit.h"
-
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
 
 void run_show_databases(const CatalogRun *run) {
     Arena *arena = run->query->arena;
@@ -17,7 +12,7 @@ void run_show_databases(const CatalogRun *run) {
     list_each (entry, entries)
         if (command_pattern_matches(arena, run->statement->value, entry->database))
             PUSH_ROW(arena, &cells, entry->database);
-    if (cells.count) qsort(cells.items, cells.count, sizeof *cells.items, compare_names);
+    names_sort(cells);
     command_set_result(run->execution, "namespace", cells);
 }
 
@@ -106,7 +101,7 @@ void run_show_partitions(const CatalogRun *run) {
     commit_finish_pending(query, table->folder);
     PartitionFolderList folders = object_partitions(query, table, names);
     list_each (folder, folders) PUSH_ROW(query->arena, &cells, folder->path);
-    if (cells.count) qsort(cells.items, cells.count, sizeof *cells.items, compare_names);
+    names_sort(cells);
     command_set_result(run->execution, "partition", cells);
 }
 
@@ -149,14 +144,36 @@ static void describe_details(Arena *arena, const CatalogObject *object, NameList
         if (details[i][1]) PUSH_ROW(arena, cells, details[i][0], details[i][1], "");
 }
 
-bool catalog_describe(Execution *execution, const Statement *statement) {
+/* NULL unless the statement describes a stored table or view. */
+static const CatalogObject *described_object(Execution *execution, const Statement *statement) {
     Query *query = &execution->query;
-    Arena *arena = query->arena;
-    if (statement->query->kind != REL_TABLE || temporary_view_find(execution, statement->query->parts)) return false;
-    Arena *scope = arena_create(arena);
+    if (statement->query->kind != REL_TABLE || temporary_view_find(execution, statement->query->parts)) return NULL;
+    Arena *scope = arena_create(query->arena);
     const CatalogObject *object =
         object_find(query, catalog_read(query, scope), object_name(query, statement->query->parts));
     arena_destroy(scope);
+    return object;
+}
+
+void catalog_describe_column(Execution *execution, const Statement *statement) {
+    Arena *arena = execution->query.arena;
+    ColumnList output = execution_analyze(execution, statement->query)->output;
+    FieldList fields = {0};
+    list_each (column, output) list_push(arena, &fields, {column->name, column->type});
+    int place = fields_find(&execution->query, fields, statement->key);
+    if (place < 0) error_raise("UNRESOLVED_COLUMN.WITH_SUGGESTION", "There is no column `%s`.", statement->key);
+    const CatalogObject *object = described_object(execution, statement);
+    const char *comment = object ? object->definition.columns.items[place].comment : NULL;
+    NameList cells = {0};
+    PUSH_ROW(arena, &cells, "col_name", fields.items[place].name);
+    PUSH_ROW(arena, &cells, "data_type", type_name(arena, fields.items[place].type));
+    PUSH_ROW(arena, &cells, "comment", comment ? comment : "NULL");
+    command_set_result(execution, "info_name info_value", cells);
+}
+
+bool catalog_describe(Execution *execution, const Statement *statement) {
+    Arena *arena = execution->query.arena;
+    const CatalogObject *object = described_object(execution, statement);
     if (!object) return false;
     ColumnDefinitionList columns = object->definition.columns;
     if (object->is_view) {

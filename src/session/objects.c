@@ -193,6 +193,11 @@ static const Relation *select_recorded_output(Arena *arena, const Relation *quer
     return select;
 }
 
+NameList object_full_name(Arena *arena, ObjectName name) {
+    const char *parts[] = {CATALOG_NAME, name.database, name.name};
+    return (NameList){arena_copy(arena, parts, sizeof parts), ARRAY_COUNT(parts)};
+}
+
 static const Relation *view_relation(Execution *execution, const CatalogObject *view) {
     Arena *arena = execution->query.arena;
     list_each (name, view->statement->table_names)
@@ -201,6 +206,7 @@ static const Relation *view_relation(Execution *execution, const CatalogObject *
     if (view->entry->view_output) query = select_recorded_output(arena, query, view->entry->view_output);
     Relation *alias = relation_new(arena, REL_ALIAS, (Position){0}, query);
     alias->name = view->name.name;
+    alias->parts = object_full_name(arena, view->name);
     list_each (column, view->definition.columns) list_push(arena, &alias->columns, column->name);
     return alias;
 }
@@ -216,6 +222,7 @@ const Relation *object_relation(Execution *execution, ObjectName name) {
         hash_combine(execution->stored_hash, hash_bytes(object->entry->definition, strlen(object->entry->definition)));
     if (object->is_view) return view_relation(execution, object);
     Relation *table = relation_new(query->arena, REL_PLAN, (Position){0}, NULL);
+    table->parts = object_full_name(query->arena, name);
     table->plan = plan_scan(query, object_open(query, object));
     return table;
 }

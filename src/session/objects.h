@@ -43,6 +43,9 @@ const char *database_name(Query *query, NameList parts);
 /* `spark_catalog`.`db`.`t` */
 const char *object_label(Query *query, ObjectName name);
 
+/* As the parts of a REL_PLAN or REL_ALIAS that RelationSource.find returns, it qualifies the columns. */
+NameList object_full_name(Arena *arena, ObjectName name);
+
 const char *warehouse_folder(Query *query);
 Store *catalog_read(Query *query, Arena *scope);
 Store *catalog_change(Query *query, Arena *scope);

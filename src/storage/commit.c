@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/names.h"
 #include "storage/local.h"
 #include "storage/modify.h"
 
@@ -87,16 +88,8 @@ static void apply_step(Arena *arena, const char *staging, const char *step, cons
     if (rename(staged, path) != 0) local_raise("move a file to", path);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static void sort_names(NameList names) {
-    if (names.count) qsort(names.items, names.count, sizeof *names.items, compare_names);
-}
-
 static void sync_folders(NameList folders) {
-    sort_names(folders);
+    names_sort(folders);
     struct stat status;
     for (uint32_t i = 0; i < folders.count; i++)
         if ((i == 0 || strcmp(folders.items[i - 1], folders.items[i]) != 0) && local_stat(folders.items[i], &status))

@@ -128,3 +128,7 @@ def test_order_by_holds_across_files(space):
     files = data_files(space / "o")
     assert len(files) > 1
     assert [v for path in files for v in pq.read_table(path)["v"].to_pylist()] == list(range(3000000, 0, -1))
+
+
+def test_reset_keeps_the_current_database(space):
+    assert space.rows("CREATE DATABASE db; USE db; RESET; SELECT current_database()") == [("db",)]

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/list.h"
+
+/* In place, by their bytes. */
+void names_sort(NameList names);
