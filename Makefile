@@ -52,7 +52,7 @@ format: $(VENV)/tests.installed
 
 $(VENV)/%.installed: %/requirements.txt
 	test -x $(PYTHON) || python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	$(PYTHON) -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	touch $@
 
 clean:

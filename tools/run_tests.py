@@ -92,7 +92,8 @@ def check_tidy() -> Counts:
 
 def test_native(folder: Path, **environment: str) -> Counts:
     programs = [folder / source.stem for source in sorted(Path("tests/unit").glob("*_test.c"))]
-    jobs = [partial(run, folder / "sql_tests", *sorted(Path("tests/sql").glob("*.test")), **environment)]
+    scripts: list[str | Path] = ["--examples", *sorted(Path("tests/sql").glob("*.test"))]
+    jobs = [partial(run, folder / "sql_tests", script, **environment) for script in scripts]
     return in_parallel(jobs + [partial(run, program, **environment) for program in programs])
 
 
