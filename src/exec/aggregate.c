@@ -3,25 +3,33 @@
  * list of DISTINCT arguments is a stream of its own, which is first grouped by the keys and those arguments:
  *     k, sum(a), count(DISTINCT b)   =>   rows (k, a) ---------------------> groups by k
  *                                         rows (k, b) -> groups by (k, b) ------^
+ * Percentiles of an input that may not fit in memory are streams too, thinned by exec/aggregate_ranks.h.
  * The grouping itself is exec/grouper.c, or one small table per worker when the caller keeps groups together. */
-#include "exec/breaker.h"
+#include "base/memory.h"
+#include "exec/aggregate_ranks.h"
 #include "exec/grouper.h"
 #include "func/func.h"
 
 /* An ordinal is the morsel's sequence number, and below it this many bits for the row. */
 enum { ORDINAL_ROW_BITS = 36 };
+/* What a percentile holds for a value at its peak, doubled because the number of rows is only an estimate. */
+enum { PERCENTILE_BYTES_PER_ROW = 96 };
+
+typedef enum StreamKind { STREAM_PLAIN, STREAM_DISTINCT, STREAM_RANKED } StreamKind;
 
 typedef struct Stream {
+    StreamKind kind;
     ExprList calls;
     const Aggregates *aggregates;
     IndexList columns; /* What it takes from the projection, the keys first. */
 
-    /* For DISTINCT. */
-    ExprList values;          /* The arguments, and then the FILTER condition if there is one. */
-    ColumnList distinct_rows; /* The keys, the values, and the ordinal of their first row if that is needed. */
-    const GroupLayout *layout;
-    Projection *projection; /* From distinct rows to keys and arguments. */
-    Grouper *grouper;
+    /* For a stream that is reduced before its calls see it. */
+    ExprList values;           /* The arguments; if distinct, then also the FILTER condition. */
+    ColumnList reduced;        /* The keys, the values, and their first row's ordinal if needed, or their frequency. */
+    Projection *projection;    /* From reduced rows to keys and arguments. */
+    const GroupLayout *layout; /* STREAM_DISTINCT */
+    Grouper *grouper;          /* Likewise, unless clustered. */
+    Breaker *ranked_values;    /* STREAM_RANKED */
 } Stream;
 
 typedef struct Local {
@@ -34,6 +42,8 @@ typedef struct Local {
 typedef struct Aggregate {
     Breaker breaker;
     Exec *exec;
+    Metrics *metrics;
+    bool ranks_percentiles;
     Column ordinal;
     bool reads_ordinal;
     Projection *projection;
@@ -51,17 +61,16 @@ static bool needs_distinct_rows(const Expr *call) {
     return duplicates == DUPLICATES_DROPPED || (call->distinct && duplicates == DUPLICATES_COUNT);
 }
 
+static const Expr *filtered(Arena *arena, const Expr *call, const Expr *arg) {
+    if (!call->filter) return arg;
+    return expr_new(arena, EXPR_CASE, arg->type, true, EXPRS(arena, call->filter, arg, expr_null(arena, arg->type)));
+}
+
 /* What must be distinct. Literals are left out: they change nothing, and some functions need them as they are. */
 static ExprList distinct_values(Arena *arena, const Expr *call) {
     ExprList values = {0};
-    list_each (arg, call->args) {
-        if ((*arg)->kind == EXPR_LITERAL) continue;
-        const Expr *nothing = expr_null(arena, (*arg)->type);
-        list_push(arena, &values,
-                  call->filter
-                      ? expr_new(arena, EXPR_CASE, (*arg)->type, true, EXPRS(arena, call->filter, *arg, nothing))
-                      : *arg);
-    }
+    list_each (arg, call->args)
+        if ((*arg)->kind != EXPR_LITERAL) list_push(arena, &values, filtered(arena, call, *arg));
     if (call->filter) list_push(arena, &values, call->filter);
     if (values.count == 0) list_push(arena, &values, expr_boolean(arena, true));
     return values;
@@ -75,10 +84,14 @@ static bool same_values(ExprList a, ExprList b) {
 
 static uint32_t stream_for(Aggregate *aggregate, const Expr *call) {
     Arena *arena = aggregate->exec->arena;
-    ExprList values = needs_distinct_rows(call) ? distinct_values(arena, call) : (ExprList){0};
-    for (uint32_t i = 0; i < aggregate->streams.count; i++)
-        if (same_values(aggregate->streams.items[i].values, values)) return i;
-    list_push(arena, &aggregate->streams, (Stream){.values = values});
+    Stream wanted = {STREAM_PLAIN};
+    if (needs_distinct_rows(call)) wanted = (Stream){STREAM_DISTINCT, .values = distinct_values(arena, call)};
+    if (aggregate->ranks_percentiles && percentile_goes_by_rank(call))
+        wanted = (Stream){STREAM_RANKED, .values = EXPRS(arena, filtered(arena, call, call->args.items[0]))};
+    list_each (known, aggregate->streams)
+        if (known->kind == wanted.kind && same_values(known->values, wanted.values))
+            return (uint32_t)(known - aggregate->streams.items);
+    list_push(arena, &aggregate->streams, wanted);
     return aggregate->streams.count - 1;
 }
 
@@ -108,31 +121,68 @@ static const GroupLayout *single_layout(Aggregate *aggregate, ExprList keys, Exp
     return group_layout_create(arena, types_of(arena, keys), streams, 1, results);
 }
 
-/* Returns what the stream needs from each input row, after the keys. */
+/* Returns the keys and values, for which it starts the stream's reduced columns. */
+static ExprList start_reduced(const Exec *exec, Stream *stream, ExprList keys) {
+    ExprList exprs = {0};
+    list_extend(exec->arena, &exprs, keys);
+    list_extend(exec->arena, &exprs, stream->values);
+    list_each (expr, exprs)
+        list_push(exec->arena, &stream->reduced, column_new(exec->query, "reduced", (*expr)->type, true));
+    return exprs;
+}
+
+static void project_reduced(Exec *exec, Stream *stream, uint32_t key_count) {
+    ExprList outputs = {0};
+    for (uint32_t k = 0; k < key_count; k++)
+        list_push(exec->arena, &outputs, expr_column(exec->arena, stream->reduced.items[k]));
+    list_extend(exec->arena, &outputs, stream->aggregates->arguments);
+    stream->projection = projection_create(exec, outputs, stream->reduced);
+}
+
+/* These three return what the stream needs from each input row, after the keys. */
+
 static ExprList plan_distinct(Aggregate *aggregate, Stream *stream, ExprList keys) {
     Exec *exec = aggregate->exec;
     Arena *arena = exec->arena;
-    ExprList grouped = {0}, calls = {0}, inner_calls = {0}, outputs = {0}, needed = {0};
-    list_extend(arena, &grouped, keys);
-    list_extend(arena, &grouped, stream->values);
-    list_each (expr, grouped)
-        list_push(arena, &stream->distinct_rows, column_new(exec->query, "distinct", (*expr)->type, true));
+    ExprList grouped = start_reduced(exec, stream, keys), calls = {0}, inner_calls = {0}, needed = {0};
     list_each (call, stream->calls)
-        list_push(arena, &calls, over_distinct_rows(arena, *call, stream->distinct_rows.items + keys.count));
+        list_push(arena, &calls, over_distinct_rows(arena, *call, stream->reduced.items + keys.count));
     stream->aggregates = aggregates_plan(arena, exec->query, calls, aggregate->ordinal);
     list_extend(arena, &needed, stream->values);
     if (stream->aggregates->reads_ordinal) {
         const Expr *ordinal = expr_column(arena, aggregate->ordinal);
         list_push(arena, &inner_calls, func_call(exec->query, "min", EXPRS(arena, ordinal)));
-        list_push(arena, &stream->distinct_rows, aggregate->ordinal);
+        list_push(arena, &stream->reduced, aggregate->ordinal);
         list_push(arena, &needed, ordinal);
     }
     stream->layout = single_layout(aggregate, grouped, inner_calls);
-    for (uint32_t k = 0; k < keys.count; k++)
-        list_push(arena, &outputs, expr_column(arena, stream->distinct_rows.items[k]));
-    list_extend(arena, &outputs, stream->aggregates->arguments);
-    stream->projection = projection_create(exec, outputs, stream->distinct_rows);
+    project_reduced(exec, stream, keys.count);
     return needed;
+}
+
+static ExprList plan_ranked(Aggregate *aggregate, Stream *stream, ExprList keys) {
+    Exec *exec = aggregate->exec;
+    Arena *arena = exec->arena;
+    start_reduced(exec, stream, keys);
+    metrics_note(exec, aggregate->metrics, "The values of a percentile might not fit in memory, so they were sorted.");
+    stream->ranked_values = ranked_values_create(exec, stream->reduced, stream->calls, aggregate->metrics);
+    Column frequency = column_new(exec->query, "frequency", type_of(TYPE_LONG), false);
+    list_push(arena, &stream->reduced, frequency);
+    const Expr *value = expr_column(arena, stream->reduced.items[keys.count]);
+    ExprList calls = {0};
+    list_each (call, stream->calls)
+        list_push(arena, &calls, percentile_with_frequency(arena, *call, value, expr_column(arena, frequency)));
+    stream->aggregates = aggregates_plan(arena, exec->query, calls, aggregate->ordinal);
+    project_reduced(exec, stream, keys.count);
+    return stream->values;
+}
+
+static ExprList plan_stream(Aggregate *aggregate, Stream *stream, ExprList keys) {
+    if (stream->kind == STREAM_DISTINCT) return plan_distinct(aggregate, stream, keys);
+    if (stream->kind == STREAM_RANKED) return plan_ranked(aggregate, stream, keys);
+    stream->aggregates =
+        aggregates_plan(aggregate->exec->arena, aggregate->exec->query, stream->calls, aggregate->ordinal);
+    return stream->aggregates->arguments;
 }
 
 /* Returns where each call is among the calls of all streams. */
@@ -152,10 +202,10 @@ static IndexList deal_calls(Aggregate *aggregate, ExprList calls) {
     return results;
 }
 
-static Aggregate *plan_operator(Exec *exec, const Plan *plan) {
+static Aggregate *plan_operator(Exec *exec, const Plan *plan, Metrics *metrics, bool ranks_percentiles) {
     Arena *arena = exec->arena;
     Aggregate *aggregate = arena_new(arena, Aggregate);
-    aggregate->exec = exec;
+    *aggregate = (Aggregate){.exec = exec, metrics, ranks_percentiles};
     aggregate->ordinal = column_new(exec->query, "ordinal", type_of(TYPE_LONG), false);
     aggregate->locals = arena_zeros(arena, Local, exec->worker_count);
     IndexList results = deal_calls(aggregate, plan->exprs);
@@ -163,10 +213,7 @@ static Aggregate *plan_operator(Exec *exec, const Plan *plan) {
     ExprList computed = {0};
     list_extend(arena, &computed, plan->keys);
     list_each (stream, aggregate->streams) {
-        if (!stream->values.count)
-            stream->aggregates = aggregates_plan(arena, exec->query, stream->calls, aggregate->ordinal);
-        ExprList needed =
-            stream->values.count ? plan_distinct(aggregate, stream, plan->keys) : stream->aggregates->arguments;
+        ExprList needed = plan_stream(aggregate, stream, plan->keys);
         for (uint32_t k = 0; k < plan->keys.count; k++) list_push(arena, &stream->columns, k);
         for (uint32_t i = 0; i < needed.count; i++) list_push(arena, &stream->columns, computed.count + i);
         list_extend(arena, &computed, needed);
@@ -227,8 +274,10 @@ static bool aggregate_push(Sink *sink, Worker *worker, const Batch *batch) {
         Batch *rows = batch_new(worker->scratch, stream->columns.count, batch->row_count);
         for (uint32_t j = 0; j < rows->column_count; j++)
             rows->columns[j] = computed->columns[stream->columns.items[j]];
-        if (!stream->layout)
+        if (stream->kind == STREAM_PLAIN)
             add_to_groups(aggregate, worker, i, rows);
+        else if (stream->kind == STREAM_RANKED)
+            sink_push(&stream->ranked_values->sink, worker, rows);
         else if (stream->grouper)
             grouper_add(stream->grouper, worker, 0, rows);
         else
@@ -238,14 +287,14 @@ static bool aggregate_push(Sink *sink, Worker *worker, const Batch *batch) {
     return true;
 }
 
-typedef struct DistinctRows {
+typedef struct ReducedRows {
     Sink sink;
     const Aggregate *aggregate;
     uint32_t stream;
-} DistinctRows;
+} ReducedRows;
 
-static bool distinct_rows_push(Sink *sink, Worker *worker, const Batch *batch) {
-    const DistinctRows *rows = (const DistinctRows *)sink;
+static bool reduced_rows_push(Sink *sink, Worker *worker, const Batch *batch) {
+    const ReducedRows *rows = (const ReducedRows *)sink;
     Projection *projection = rows->aggregate->streams.items[rows->stream].projection;
     add_to_groups(rows->aggregate, worker, rows->stream, projection_run(projection, worker, batch));
     return true;
@@ -253,15 +302,19 @@ static bool distinct_rows_push(Sink *sink, Worker *worker, const Batch *batch) {
 
 static void aggregate_emit(Breaker *breaker, Sink *next) {
     const Aggregate *aggregate = (const Aggregate *)breaker;
-    for (uint32_t i = 0; i < aggregate->streams.count; i++)
-        if (aggregate->streams.items[i].grouper)
-            grouper_emit(aggregate->streams.items[i].grouper, &(DistinctRows){{distinct_rows_push}, aggregate, i}.sink);
+    for (uint32_t i = 0; i < aggregate->streams.count; i++) {
+        const Stream *stream = &aggregate->streams.items[i];
+        ReducedRows rows = {{reduced_rows_push}, aggregate, i};
+        if (stream->kind == STREAM_DISTINCT) grouper_emit(stream->grouper, &rows.sink);
+        if (stream->kind == STREAM_RANKED) stream->ranked_values->emit(stream->ranked_values, &rows.sink);
+    }
     grouper_emit(aggregate->grouper, next);
 }
 
 Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics) {
-    Aggregate *aggregate = plan_operator(exec, plan);
     double rows = plan_input(plan, 0)->estimated_rows;
+    bool is_large = exec->settings->test_spill || rows * PERCENTILE_BYTES_PER_ROW > (double)memory_limit();
+    Aggregate *aggregate = plan_operator(exec, plan, metrics, is_large);
     aggregate->breaker = (Breaker){{aggregate_push}, aggregate_emit};
     aggregate->grouper = grouper_create(exec, aggregate->layout, rows, "The groups", metrics);
     list_each (stream, aggregate->streams)
@@ -272,7 +325,7 @@ Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics) {
 
 Sink *aggregate_clustered_create(Exec *exec, const Plan *plan, Metrics *metrics, Sink *next) {
     ASSERT(plan->keys.count > 0);
-    Aggregate *aggregate = plan_operator(exec, plan);
+    Aggregate *aggregate = plan_operator(exec, plan, metrics, false);
     aggregate->breaker.sink.push = aggregate_push;
     aggregate->next = next;
     return &aggregate->breaker.sink;
@@ -283,6 +336,6 @@ bool aggregate_clustered_flush(Sink *sink, Worker *worker) {
     const Local *local = clustered_local(aggregate, worker);
     for (uint32_t i = 0; i < aggregate->streams.count; i++)
         group_table_emit(local->distinct_tables[i], aggregate->exec, worker,
-                         &(DistinctRows){{distinct_rows_push}, aggregate, i}.sink);
+                         &(ReducedRows){{reduced_rows_push}, aggregate, i}.sink);
     return group_table_emit(local->table, aggregate->exec, worker, aggregate->next);
 }

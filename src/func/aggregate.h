@@ -34,6 +34,13 @@ void aggregates_finish(const Aggregates *aggregates, Arena *arena, const Vector 
 /* As func_call, for a call that was written with WITHIN GROUP (ORDER BY order). */
 const Expr *aggregate_within_group(Query *query, const Function *function, ExprList args, SortKeyList order);
 
+/* Whether the call is a percentile that needs only its group's values at a few ranks. */
+bool percentile_goes_by_rank(const Expr *call);
+/* Of `count` ascending values, the least rank from `least` on that such a call needs; INT64_MAX if there is none. */
+int64_t percentile_needed_rank(const Expr *call, int64_t count, int64_t least);
+/* The call over values that each count `frequency` times. */
+const Expr *percentile_with_frequency(Arena *arena, const Expr *call, const Expr *value, const Expr *frequency);
+
 /* For the functions themselves. */
 
 typedef struct AggregateRequest {

@@ -144,10 +144,14 @@ static double number_at(const Vector *values, uint32_t row) {
     return values->type->id == TYPE_DOUBLE ? vector_double_at(values, row) : (double)vector_int_at(values, row);
 }
 
+/* The rank of a percentile among `count` values. It may lie between two. */
+static double position_of(Percentile kind, int64_t count, double fraction) {
+    return kind == INTERPOLATED ? (double)(count - 1) * fraction : MAX(ceil((double)count * fraction) - 1, 0);
+}
+
 static void store_percentile(Vector *out, uint32_t place, const Vector *values, Sample *sample, double fraction,
                              Percentile kind) {
-    double position = (double)(sample->total - 1) * fraction, lower = floor(position), higher = ceil(position);
-    if (kind != INTERPOLATED) lower = higher = MAX(ceil((double)sample->total * fraction) - 1, 0);
+    double position = position_of(kind, sample->total, fraction), lower = floor(position), higher = ceil(position);
     uint32_t row = row_at_rank(sample, (int64_t)lower);
     memcpy((char *)out->values + (size_t)place * out->width, (const char *)values->values + (size_t)row * out->width,
            out->width);
@@ -189,6 +193,32 @@ static const Vector *percentile_finish(const AggregateFinish *finish) {
     Vector *arrays = vector_wrap(arena, call->type, finish->count, refs, nulls);
     arrays->children[0] = out;
     return arrays;
+}
+
+bool percentile_goes_by_rank(const Expr *call) {
+    return call->function->aggregate->finish == percentile_finish && !call->distinct &&
+           call->args.count <= ARG_FREQUENCY;
+}
+
+int64_t percentile_needed_rank(const Expr *call, int64_t count, int64_t least) {
+    ListRef wanted;
+    const Vector *fractions = fractions_of(call->args.items[ARG_FRACTIONS], &wanted);
+    int64_t found = INT64_MAX;
+    for (uint32_t i = wanted.offset; i < wanted.offset + wanted.length; i++) {
+        double position = position_of(call->function->variant, count, vector_double_at(fractions, i));
+        for (int64_t rank = (int64_t)position; rank <= (int64_t)ceil(position); rank++) {
+            int64_t ascending = vector_int_at(call->args.items[ARG_DESCENDING]->value, 0) ? count - 1 - rank : rank;
+            if (ascending >= least) found = MIN(found, ascending);
+        }
+    }
+    return found;
+}
+
+const Expr *percentile_with_frequency(Arena *arena, const Expr *call, const Expr *value, const Expr *frequency) {
+    Expr *copy = expr_clone(arena, call);
+    copy->args = EXPRS(arena, value, call->args.items[ARG_FRACTIONS], call->args.items[ARG_DESCENDING], frequency);
+    copy->filter = NULL;
+    return copy;
 }
 
 static const AggregateOps percentile_ops = {percentile_request, percentile_finish};
