@@ -40,6 +40,7 @@ struct PageStore {
     uint32_t column_count;
     Metrics *metrics;
     Shelf *shelves;
+    bool is_compact;
 };
 
 static void close_shelf(void *resource) {
@@ -62,6 +63,10 @@ PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t colu
         arena_on_release(arena, close_shelf, &store->shelves[i]);
     }
     return store;
+}
+
+void page_store_compact(PageStore *store) {
+    store->is_compact = true;
 }
 
 static void spill_shelf(const PageStore *store, Shelf *shelf) {
@@ -115,8 +120,12 @@ Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
     }
     ArenaMark mark = arena_mark(worker->scratch);
     PagePlan plan = page_plan(worker->scratch, batch);
+    if (store->is_compact) page_compact(worker->scratch, &plan);
     Page *page = arena_alloc(shelf->records, sizeof *page);
-    *page = (Page){.bytes = plan.bytes, .row_count = batch->row_count, .sequence = worker->sequence};
+    *page = (Page){.bytes = plan.bytes,
+                   .unpacked_bytes = plan.unpacked_bytes,
+                   .row_count = batch->row_count,
+                   .sequence = worker->sequence};
     place_page(shelf, page);
     page_pack(plan, page->data);
     arena_rewind(worker->scratch, mark);

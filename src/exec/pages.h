@@ -8,7 +8,7 @@ typedef struct Page {
     struct PageSlab *slab;
     int file;
     uint64_t file_offset;
-    size_t bytes;
+    size_t bytes, unpacked_bytes;
     uint32_t row_count;
     uint64_t sequence; /* That of the worker that added it. */
 } Page;
@@ -18,6 +18,8 @@ typedef LIST(Page *) PageList;
 typedef struct PageStore PageStore;
 
 PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t column_count, Metrics *metrics);
+/* Makes later pages compact, as vector/page.h describes. For pages that are read once. */
+void page_store_compact(PageStore *store);
 /* Copies the batch. When memory is tight, this worker's pages go to disk, so while a worker adds to a store nobody
  * may read that worker's pages in it. */
 Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch);

@@ -7,7 +7,7 @@
  * An input of one or two pieces skips steps 2 and 3. There is no merge, and so no serial phase.
  * Equal keys: a pivot remembers the chunk that it came from. Equal rows of earlier chunks go before it and the others
  * after it, so a key of any frequency is spread over ranges, still in source order.
- * Memory: a worker holds one piece. Everything else is in pages, which spill; step 3 frees what it reads. */
+ * Memory: a worker holds one piece. Everything else is in pages, which spill; steps 3 and 4 free what they read. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -85,8 +85,8 @@ static bool full_sort_push(Sink *sink, Worker *worker, const Batch *batch) {
                 builder_create(collector->arena, sort->layout.types[sort->layout.key_columns[i]], 0);
     }
     Page *page = page_store_add(sort->input, worker, batch);
-    double pieces =
-        MAX((double)page->bytes / PIECE_BYTES, (double)page->row_count / sort->exec->batch_rows / PIECE_BATCHES);
+    double pieces = MAX((double)page->unpacked_bytes / PIECE_BYTES,
+                        (double)page->row_count / sort->exec->batch_rows / PIECE_BATCHES);
     collector->samples_due += pieces * SAMPLES_PER_PIECE;
     uint32_t count = (uint32_t)MIN(collector->samples_due, batch->row_count);
     collector->samples_due -= count;
@@ -109,7 +109,7 @@ static void cut_into_chunks(FullSort *sort) {
     double rows = 0, bytes = 0;
     list_each (stored, sort->stored) {
         rows += stored->page->row_count;
-        bytes += (double)stored->page->bytes;
+        bytes += (double)stored->page->unpacked_bytes;
     }
     double budget = (double)memory_limit() / PIECE_SHARE_OF_BUDGET / exec->worker_count;
     double piece_bytes =
@@ -118,7 +118,7 @@ static void cut_into_chunks(FullSort *sort) {
     double filled = 0;
     for (uint32_t i = 0; i < sort->stored.count; i++) {
         const Page *page = sort->stored.items[i].page;
-        filled += MAX((double)page->bytes / piece_bytes, page->row_count / piece_rows);
+        filled += MAX((double)page->unpacked_bytes / piece_bytes, page->row_count / piece_rows);
         if (filled < 1 && i + 1 < sort->stored.count) continue;
         list_push(sort->arena, &sort->chunk_ends, i + 1);
         filled = 0;
@@ -292,6 +292,7 @@ static void cut_into_ranges(FullSort *sort) {
     uint32_t chunk_count = sort->chunk_ends.count;
     choose_pivots(sort);
     sort->cut = page_store_create(sort->exec, sort->layout.types, sort->layout.column_count, sort->metrics);
+    page_store_compact(sort->cut);
     sort->chunk_pages = arena_zeros(sort->arena, PageList, chunk_count);
     sort->chunk_range_ends = arena_array(sort->arena, uint32_t *, chunk_count);
     for (uint32_t i = 0; i < chunk_count; i++)
@@ -333,12 +334,14 @@ static bool push_sorted(const FullSort *sort, Worker *worker, BatchList parts, u
 static bool emit_range(void *argument, Worker *worker, uint32_t range) {
     const FullSort *sort = argument;
     if (sort->range_starts[range] >= (uint64_t)sort->limit) return false;
+    PageList pages = {0};
+    for (uint32_t chunk = 0; chunk < sort->chunk_ends.count; chunk++)
+        list_extend(worker->scratch, &pages, chunk_range_pages(sort, chunk, range));
     BatchList parts = {0};
-    for (uint32_t chunk = 0; chunk < sort->chunk_ends.count; chunk++) {
-        PageList pages = chunk_range_pages(sort, chunk, range);
-        list_each (page, pages) list_push(worker->scratch, &parts, page_store_read(sort->cut, worker->scratch, *page));
-    }
-    return push_sorted(sort, worker, parts, range, sort->range_starts[range]);
+    list_each (page, pages) list_push(worker->scratch, &parts, page_store_read(sort->cut, worker->scratch, *page));
+    bool wanted = push_sorted(sort, worker, parts, range, sort->range_starts[range]);
+    list_each (page, pages) page_release(*page);
+    return wanted;
 }
 
 static bool emit_whole(void *argument, Worker *worker, uint32_t morsel) {
@@ -374,6 +377,7 @@ Breaker *full_sort_create(Exec *exec, SortLayout layout, int64_t limit, Metrics 
         (FullSort){{{full_sort_push}, full_sort_emit}, exec, layout, limit == NO_LIMIT ? INT64_MAX : limit, metrics};
     sort->arena = arena_create(exec->arena);
     sort->input = page_store_create(exec, layout.types, layout.column_count, metrics);
+    page_store_compact(sort->input);
     sort->collectors = arena_zeros(sort->arena, Collector, exec->worker_count);
     return &sort->breaker;
 }

@@ -7,10 +7,14 @@
 /* A batch made ready for packing, and the size of its page: a multiple of 8. */
 typedef struct PagePlan {
     const Batch *batch;
-    size_t bytes;
+    size_t bytes, unpacked_bytes;
+    const struct Narrowing *narrowings; /* One per column, if the page is compact. */
 } PagePlan;
 
 PagePlan page_plan(Arena *scratch, const Batch *batch);
+/* Stores integers in the bytes that their range needs, and strings without their views. That often halves a page, but
+ * unpacking it has to copy. */
+void page_compact(Arena *scratch, PagePlan *plan);
 /* out is aligned to 8 bytes. */
 void page_pack(PagePlan plan, void *out);
 /* Flat vectors that point into the page. Pages are miter's own, so their content is trusted. */
