@@ -2,30 +2,12 @@
 
 #include <stdio.h>
 
-char *buffer_reserve(Buffer *buffer, size_t bytes) {
-    if (!buffer->data || bytes > buffer->capacity - buffer->length) {
-        size_t capacity = MAX(MAX(2 * buffer->capacity, (size_t)64), buffer->length + bytes);
-        char *grown = arena_alloc(buffer->arena, capacity);
-        if (buffer->data) memcpy(grown, buffer->data, buffer->length);
-        buffer->data = grown;
-        buffer->capacity = capacity;
-    }
-    return buffer->data + buffer->length;
-}
-
-void buffer_append(Buffer *buffer, const void *bytes, size_t length) {
-    char *end = buffer_reserve(buffer, length);
-    if (length) memcpy(end, bytes, length);
-    buffer->length += length;
-}
-
-void buffer_puts(Buffer *buffer, const char *text) {
-    buffer_append(buffer, text, strlen(text));
-}
-
-void buffer_putc(Buffer *buffer, char byte) {
-    *buffer_reserve(buffer, 1) = byte;
-    buffer->length++;
+void buffer_grow(Buffer *buffer, size_t bytes) {
+    size_t capacity = MAX(MAX(2 * buffer->capacity, (size_t)64), buffer->length + bytes);
+    char *grown = arena_alloc(buffer->arena, capacity);
+    if (buffer->data) memcpy(grown, buffer->data, buffer->length);
+    buffer->data = grown;
+    buffer->capacity = capacity;
 }
 
 void buffer_printf(Buffer *buffer, const char *format, ...) {

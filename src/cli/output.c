@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
-#include <utf8proc.h>
 
 #include "cli/cli.h"
+#include "format/json.h"
 #include "session/show.h"
 #include "vector/text.h"
 
@@ -68,35 +68,16 @@ static void put_csv_row(Writer *writer, const Batch *batch, uint32_t row) {
     }
 }
 
-/* JSON must be UTF-8, so a byte that is not becomes U+FFFD. */
-static void put_json_string(Buffer *out, const char *text, size_t length) {
-    buffer_putc(out, '"');
-    for (size_t i = 0; i < length;) {
-        int32_t code = 0;
-        utf8proc_ssize_t bytes = utf8proc_iterate((const uint8_t *)text + i, (utf8proc_ssize_t)(length - i), &code);
-        if (bytes < 0)
-            buffer_puts(out, "\ufffd");
-        else if (code == '"' || code == '\\' || code == '\n')
-            buffer_printf(out, "\\%c", code == '\n' ? 'n' : code);
-        else if (code < ' ')
-            buffer_printf(out, "\\u%04x", code);
-        else
-            buffer_append(out, text + i, (size_t)bytes);
-        i += (size_t)MAX(bytes, 1);
-    }
-    buffer_putc(out, '"');
-}
-
 static void put_json_text(Writer *writer, const Vector *vector, uint32_t row) {
     const char *text = cell_text(writer, vector, row);
-    put_json_string(writer->out, text, writer->cell.length);
+    json_write_string(writer->out, (Text){text, writer->cell.length});
 }
 
 static void put_json_value(Writer *writer, const Vector *vector, uint32_t row);
 
 static void put_json_member(Writer *writer, uint32_t index, const char *name, const Vector *vector, uint32_t row) {
     if (index) buffer_putc(writer->out, ',');
-    put_json_string(writer->out, name, strlen(name));
+    json_write_string(writer->out, (Text){name, strlen(name)});
     buffer_putc(writer->out, ':');
     put_json_value(writer, vector, row);
 }

@@ -35,15 +35,7 @@ bool csv_span_value(const CsvFile *file, Arena *arena, const char *text, CsvSpan
 }
 
 bool csv_parse_time(const CsvOptions *options, TypeId type, const char *bytes, size_t length, int64_t *value) {
-    const TimeZone *zone = type == TYPE_TIMESTAMP ? options->time_zone : NULL;
-    const TimePattern *pattern = csv_pattern_for(options, type);
-    if (type != TYPE_DATE)
-        return pattern ? time_pattern_parse(pattern, bytes, length, zone, value)
-                       : timestamp_parse(bytes, length, zone, value);
-    int32_t days = 0;
-    bool parsed = pattern ? time_pattern_parse_date(pattern, bytes, length, &days) : date_parse(bytes, length, &days);
-    *value = days;
-    return parsed;
+    return time_parse_as(type, csv_pattern_for(options, type), bytes, length, options->time_zone, value);
 }
 
 static ALWAYS_INLINE bool parse_integer(const char *bytes, uint32_t length, uint32_t width, int64_t *value) {

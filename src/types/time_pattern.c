@@ -228,7 +228,9 @@ static void write_fixed(char *out, const FixedLayout *layout, CivilDate date, ui
     memcpy(out, layout->text, FIXED_BYTES);
     for (int field = 0; field < FIXED_COUNT; field++) {
         uint32_t tens = values[field] * 103 >> 10; /* Exact below 100. */
-        memcpy(out + layout->places[field], (char[]){(char)('0' + tens), (char)('0' + values[field] - 10 * tens)}, 2);
+        char *digits = out + layout->places[field];
+        digits[0] = (char)('0' + tens);
+        digits[1] = (char)('0' + values[field] - 10 * tens);
     }
 }
 

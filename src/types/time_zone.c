@@ -107,6 +107,21 @@ static TimeZone *zone_create(Arena *arena, const char *name, ZoneHistory history
     return zone;
 }
 
+/* Data can name thousands of offsets, so such a zone moves out of its arena into one small block. */
+static TimeZone *zone_shrink(Arena *arena, TimeZone *zone) {
+    struct {
+        TimeZone zone;
+        ZonePeriod period;
+        char name[MAX_NAME_BYTES + 1];
+    } *small = zone->first_period ? NULL : malloc(sizeof *small);
+    if (!small) return zone;
+    small->period = zone->history.periods.items[0];
+    small->zone = (TimeZone){.name = memcpy(small->name, zone->name, strlen(zone->name) + 1),
+                             .history = {{&small->period, 1}, INT64_MAX}};
+    arena_destroy(arena);
+    return &small->zone;
+}
+
 static bool load_history(Arena *arena, const char *name, ZoneHistory *history) {
     for (size_t i = 0; i < ARRAY_COUNT(aliases); i++)
         if (!strcmp(name, aliases[i].alias)) name = aliases[i].name;
@@ -132,7 +147,7 @@ static const TimeZone *zone_intern(const char *name, const char *path) {
         arena_destroy(arena);
         return NULL;
     }
-    TimeZone *zone = zone_create(arena, name, history);
+    TimeZone *zone = zone_shrink(arena, zone_create(arena, name, history));
     zone->arena = arena;
     zone->next = atomic_load(slot);
     while (!atomic_compare_exchange_weak(slot, &zone->next, zone)) continue;
