@@ -144,6 +144,8 @@ static const char *call_form(const Analyzer *analyzer, const Ast *call) {
     Arena *arena = analyzer->arena;
     const Function *function = call_function(analyzer, call);
     bool built_in = !function || !(function->flags & FUNC_USER);
+    /* Only SQL text has the operator; a DataFrame's minus is the function. */
+    if (!call->position.line && NAME_IS(call->name, "negative")) return "negative($*)";
     const Spelling *spelling = built_in ? find_spelling(call) : NULL;
     if (spelling && spelling->form) return spelling->form;
     if (call->args.count == 1 && call->args.items[0]->kind == AST_STAR && !call->distinct &&
@@ -287,7 +289,8 @@ const char *item_name(const Scope *scope, const Ast *ast) {
     if (ast_is_time_window(ast)) return resolve_time_window(scope, ast)->name;
     const Ast *operand = ast->kind == AST_CAST || calls_a_cast(ast) ? ast->args.items[0] : ast;
     if (operand->kind == AST_ALIAS) return operand->parts.items[0];
-    if (operand->kind == AST_COLUMN && scope_match(scope, operand).expr)
+    Match match = operand->kind == AST_COLUMN ? scope_match(scope, operand) : (Match){0};
+    if (match.expr && (operand == ast || match.part_count == operand->parts.count))
         return operand->parts.items[operand->parts.count - 1];
     return ast_text(scope, calls_a_cast(ast) ? operand : ast);
 }

@@ -20,6 +20,12 @@ const Expr *literal_of_text(Arena *arena, const char *text) {
     return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
 }
 
+const char *ast_literal_text(Arena *arena, const Ast *ast) {
+    if (ast->kind != AST_LITERAL || ast->literal->type->id != TYPE_STRING || ast->literal->nullable) return NULL;
+    const String *text = vector_string_at(ast->literal->value, 0);
+    return arena_strndup(arena, string_bytes(text), text->length);
+}
+
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name) {
     Arena *arena = analyzer->arena;
     return func_call(analyzer->query, "get_field", EXPRS(arena, operand, literal_of_text(arena, name)));
@@ -34,16 +40,23 @@ const Expr *struct_of_items(const Analyzer *analyzer, ItemList items) {
     return func_call(analyzer->query, "named_struct", args);
 }
 
+/* x.name and x['name'] give their name to a struct's field. */
+static const char *field_name(Arena *arena, const Ast *ast, uint32_t place) {
+    if (ast->kind == AST_FIELD) return ast->name;
+    const char *key = ast->kind == AST_SUBSCRIPT ? ast_literal_text(arena, ast->args.items[1]) : NULL;
+    return key ? key : arena_printf(arena, "col%u", place + 1);
+}
+
 static const Expr *resolve_row(const Scope *scope, const Ast *row) {
     const Analyzer *analyzer = scope->analyzer;
     ItemList items = {0};
     list_each (arg, row->args) {
         AstKind kind = (*arg)->kind;
-        if (kind == AST_ALIAS || kind == AST_STAR || kind == AST_COLUMN || kind == AST_FIELD) {
+        if (kind == AST_ALIAS || kind == AST_STAR || kind == AST_COLUMN) {
             resolve_item(scope, *arg, &items);
             continue;
         }
-        const char *name = arena_printf(analyzer->arena, "col%u", items.count + 1);
+        const char *name = field_name(analyzer->arena, *arg, items.count);
         list_push(analyzer->arena, &items, (Item){resolve_expr(scope, *arg), {.name = name}});
     }
     analyzer_at(analyzer, row->position);

@@ -35,9 +35,8 @@ static void mark(Resolved *resolved, JoinHint effect) {
 /* An argument that is a name or a string, as a column; NULL for any other. */
 static const Ast *as_name(Arena *arena, const Ast *ast) {
     if (ast->kind == AST_COLUMN) return ast;
-    if (ast->kind != AST_LITERAL || ast->literal->type->id != TYPE_STRING || ast->literal->nullable) return NULL;
-    const String *text = vector_string_at(ast->literal->value, 0);
-    return ast_column(arena, ast->position, arena_strndup(arena, string_bytes(text), text->length));
+    const char *text = ast_literal_text(arena, ast);
+    return text ? ast_column(arena, ast->position, text) : NULL;
 }
 
 static bool hint_names(const Analyzer *analyzer, const Hint *hint, NameList name) {

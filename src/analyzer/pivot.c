@@ -183,7 +183,12 @@ Resolved *resolve_unpivot(const Analyzer *analyzer, const Relation *unpivot) {
 
     Plan *expand = plan_new(arena, PLAN_EXPAND, input->plan);
     expand->output = (ColumnList){0};
-    list_each (item, kept) list_push(arena, &expand->output, item_new(analyzer, item->expr, item->column.name).column);
+    list_each (item, kept) {
+        bool keeps_id = item->is_reference && columns_find(input->plan->output, item->expr->column) >= 0 &&
+                        columns_find(expand->output, item->expr->column) < 0;
+        list_push(arena, &expand->output,
+                  keeps_id ? expr_as_column(item->expr) : item_new(analyzer, item->expr, item->column.name).column);
+    }
     list_push(arena, &expand->output, column_new(query, unpivot->name, type_of(TYPE_STRING), false));
     list_extend(arena, &expand->output, values);
     list_each (group, groups) {

@@ -228,6 +228,8 @@ bool ast_is_ordinal(const Relation *relation, const Ast *ast);
 
 bool type_contains(const Type *type, TypeId id);
 const Expr *literal_of_text(Arena *arena, const char *text);
+/* NULL unless it is a STRING literal. */
+const char *ast_literal_text(Arena *arena, const Ast *ast);
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name);
 const Expr *struct_of_items(const Analyzer *analyzer, ItemList items);
 

@@ -85,7 +85,6 @@ static const Relation *convert_sort(const Converter *converter, const Pb__Rel__S
     Relation *sort = over(converter, REL_SORT, message->input);
     sort->exprs = convert_sort_keys(converter, message->keys, message->n_keys);
     sort->within_partitions = !message->global;
-    sort->no_ordinals = true;
     return sort;
 }
 
