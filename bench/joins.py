@@ -90,11 +90,12 @@ def make_presorted(make: Generator) -> None:
     make.write("items", k=keys[np.sort(make.integers(orders, lines))], quantity=make.integers(50, lines))
 
 
-def make_skewed(make: Generator) -> None:
+def make_clicks(make: Generator, skewed: bool) -> None:
     users, clicks = make.rows(5_000_000), make.rows(50_000_000)
     keys = make.keys(users * 11 // 10)
-    ranks = make.long_tail(len(keys), clicks)
-    ranks[make.random.random(clicks) < 0.5] = 0
+    ranks = make.long_tail(len(keys), clicks) if skewed else make.integers(len(keys), clicks)
+    if skewed:
+        ranks[make.random.random(clicks) < 0.5] = 0
     make.write("users", k=make.random.permutation(keys[:users]), country=make.integers(50, users))
     unknown = make.random.random(clicks) < 0.03
     make.write("clicks", k=pa.array(keys[ranks], mask=unknown), millis=make.integers(5_000, clicks))
@@ -134,10 +135,11 @@ DATA_SETS: dict[str, Callable[[Generator], None]] = {
     "star": make_star,
     "addresses": make_addresses,
     "presorted": make_presorted,
-    "skewed": make_skewed,
+    "skewed": lambda make: make_clicks(make, skewed=True),
     "ratings": make_ratings,
     "sessions": make_sessions,
     "partitions": make_partitions,
+    "even": lambda make: make_clicks(make, skewed=False),
 }
 
 

@@ -183,11 +183,13 @@ static JoinTable *make_table(JoinRun *run, JoinInput *input) {
     run->choice->build_side = input->side;
     join_choose_build(run->join, input->side);
     const char *size = size_text(run, input);
+    size_t used_before = memory_used(), page_bytes = join_input_bytes(input);
     LoadedRows rows = rows_load(all, run->exec->arena, join_build(run->join), join_input_store(input),
                                 join_input_pages(input), false);
     join_input_destroy(input);
     JoinTable *table = join_table_create(all, run->join, rows, BY_HASHING);
-    run->step->metrics.memory_bytes += arena_size(table->rows.arena);
+    size_t used_after = memory_used() + page_bytes;
+    run->step->metrics.memory_bytes = MAX(run->step->metrics.memory_bytes, used_after - MIN(used_before, used_after));
     if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count)
         run->choice->shared = BROADCAST_HASH_JOIN;
     NOTE(run, "Built one shared %s on the %s side: %s.",

@@ -13,7 +13,7 @@
 
 enum {
     LINE_SLOTS = 4,
-    PART_ROWS = 16 * 1024,
+    PART_ROWS = 24 * 1024,
     MOST_PART_BITS = 11,
     CHUNK_ROWS = 4 * SPAN_ROWS,
 
@@ -31,11 +31,11 @@ typedef union Line {
 } Line;
 
 typedef struct Part {
-    uint32_t first_line, line_count;
+    Line *lines;
+    size_t line_count;
 } Part;
 
 struct HashIndex {
-    Line *lines;
     Part *parts;
     uint32_t part_mask;
 };
@@ -45,13 +45,20 @@ typedef struct __attribute__((packed)) Entry {
     uint32_t row;
 } Entry;
 
+/* A part's rows. Each part has memory of its own, so that its lines can take the place of another's entries. */
+typedef struct Draft {
+    Arena *arena;
+    Entry *entries; /* NULL once they are inserted, unless some word repeats. */
+    uint32_t first_row, row_count;
+} Draft;
+
 typedef struct Work {
     IndexBuild *build;
     HashIndex *index;
     uint32_t part_count;
-    uint32_t *cursors; /* Per chunk and part. */
-    uint32_t *part_starts;
-    Entry *entries;
+    uint32_t *counts; /* Per chunk and part. */
+    Entry **cursors;  /* Likewise. */
+    Draft *drafts;
     atomic_uint group_count;
 } Work;
 
@@ -60,50 +67,55 @@ static ALWAYS_INLINE uint32_t part_of(uint64_t hash, uint32_t mask) {
     return (uint32_t)(hash >> 32) & mask;
 }
 
-static ALWAYS_INLINE uint32_t home_line(Part part, uint64_t hash) {
-    return part.first_line + (uint32_t)((uint64_t)(uint32_t)hash * part.line_count >> 32);
+static ALWAYS_INLINE Line *home_line(Part part, uint64_t hash) {
+    return part.lines + ((uint32_t)hash * part.line_count >> 32);
 }
 
-static ALWAYS_INLINE uint32_t next_line(Part part, uint32_t line) {
-    return line + 1 == part.first_line + part.line_count ? part.first_line : line + 1;
+static ALWAYS_INLINE Line *next_line(Part part, Line *line) {
+    return line + 1 == part.lines + part.line_count ? part.lines : line + 1;
 }
 
-/* Counts a chunk's rows per part or, once there are entries to fill, places them. */
+/* Counts a chunk's rows per part or, once there are cursors, places them. */
 static bool scatter_chunk(void *argument, Worker *worker, uint32_t chunk) {
     const Work *work = argument;
     const int64_t *words = work->build->words;
-    uint32_t *cursors = work->cursors + (size_t)chunk * work->part_count, mask = work->index->part_mask;
     uint32_t first = chunk * CHUNK_ROWS, end = first + MIN((uint32_t)CHUNK_ROWS, work->build->row_count - first);
-    Entry *entries = work->entries;
-    for (uint32_t row = first; !entries && row < end; row++) cursors[part_of(hash_u64((uint64_t)words[row]), mask)]++;
-    for (uint32_t row = first; entries && row < end; row++) {
+    uint32_t mask = work->index->part_mask;
+    if (!work->cursors) {
+        uint32_t *counts = work->counts + (size_t)chunk * work->part_count;
+        for (uint32_t row = first; row < end; row++) counts[part_of(hash_u64((uint64_t)words[row]), mask)]++;
+        return true;
+    }
+    Entry **cursors = work->cursors + (size_t)chunk * work->part_count;
+    for (uint32_t row = first; row < end; row++) {
         uint64_t hash = hash_u64((uint64_t)words[row]);
-        entries[cursors[part_of(hash, mask)]++] = (Entry){hash, row};
+        Entry *entry = cursors[part_of(hash, mask)]++;
+        __builtin_prefetch((char *)entry + 2 * sizeof(Line), 1, 2);
+        *entry = (Entry){hash, row};
     }
     return true;
 }
 
-/* Returns the number of lines. */
-static uint32_t sort_by_part(Work *work) {
+static void sort_by_part(Work *work) {
     IndexBuild *build = work->build;
-    uint32_t chunk_count = DIVIDE_UP(build->row_count, CHUNK_ROWS), row = 0, line = 0;
-    work->cursors = arena_zeros(build->scratch, uint32_t, (size_t)chunk_count * work->part_count);
-    work->part_starts = arena_array(build->scratch, uint32_t, work->part_count + 1);
+    uint32_t chunk_count = DIVIDE_UP(build->row_count, CHUNK_ROWS), first_row = 0;
+    size_t cell_count = (size_t)chunk_count * work->part_count;
+    work->counts = arena_zeros(build->scratch, uint32_t, cell_count);
+    work->drafts = arena_array(build->scratch, Draft, work->part_count);
     crew_run(build->crew, chunk_count, scatter_chunk, work);
+    work->cursors = arena_array(build->scratch, Entry *, cell_count);
     for (uint32_t part = 0; part < work->part_count; part++) {
-        work->part_starts[part] = row;
-        for (size_t chunk = 0; chunk < chunk_count; chunk++) {
-            uint32_t *cursor = &work->cursors[chunk * work->part_count + part], count = *cursor;
-            *cursor = row;
-            row += count;
+        Draft *draft = &work->drafts[part];
+        *draft = (Draft){arena_create(build->scratch), .first_row = first_row};
+        for (size_t cell = part; cell < cell_count; cell += work->part_count) draft->row_count += work->counts[cell];
+        Entry *next = draft->entries = arena_array(draft->arena, Entry, draft->row_count);
+        for (size_t cell = part; cell < cell_count; cell += work->part_count) {
+            work->cursors[cell] = next;
+            next += work->counts[cell];
         }
-        work->index->parts[part] = (Part){line, (row - work->part_starts[part]) / (LINE_SLOTS / 2) + 1};
-        line += work->index->parts[part].line_count;
+        first_row += draft->row_count;
     }
-    work->part_starts[work->part_count] = row;
-    work->entries = arena_array(build->scratch, Entry, row);
     crew_run(build->crew, chunk_count, scatter_chunk, work);
-    return line;
 }
 
 /* The slot that holds the hash, else the first empty one; LINE_SLOTS if there is none. `used` counts the line's slots.
@@ -114,58 +126,79 @@ static ALWAYS_INLINE uint32_t find_slot(const Line *line, uint32_t used, uint64_
     return used;
 }
 
+static Part make_part(Arena *parent, uint32_t row_count) {
+    size_t line_count = row_count / (LINE_SLOTS / 2) + 1;
+    char *memory = arena_calloc(arena_create(parent), (line_count + 1) * sizeof(Line));
+    return (Part){(Line *)(memory + -(uintptr_t)memory % sizeof(Line)), line_count};
+}
+
 static bool fill_part(void *argument, Worker *worker, uint32_t number) {
     Work *work = argument;
-    Part part = work->index->parts[number];
-    Line *lines = work->index->lines;
-    memset(lines + part.first_line, 0, part.line_count * sizeof *lines);
+    Draft *draft = &work->drafts[number];
+    Part part = work->index->parts[number] = make_part(work->build->arena, draft->row_count);
     uint8_t *used = arena_calloc(worker->scratch, part.line_count);
-    uint32_t group_count = 0;
-    Entry *end = work->entries + work->part_starts[number + 1];
-    for (Entry *entry = work->entries + work->part_starts[number]; entry < end; entry++) {
+    uint32_t group_count = 0, counts = !work->build->any_row_will_do;
+    for (Entry *entry = draft->entries, *end = entry + draft->row_count; entry < end; entry++) {
         uint64_t hash = entry->hash;
-        uint32_t line = home_line(part, hash), slot;
-        while ((slot = find_slot(lines + line, used[line - part.first_line], hash)) == LINE_SLOTS)
-            line = next_line(part, line);
-        RowRange *range = &lines[line].ranges[slot];
-        bool is_first = range->count == 0;
-        used[line - part.first_line] += is_first;
-        lines[line].hashes[slot] = hash;
-        *range = (RowRange){entry->row, work->build->any_row_will_do ? 1 : range->count + 1};
-        entry->hash = 2 * ((uint64_t)line * LINE_SLOTS + slot) + is_first;
+        Line *line = home_line(part, hash);
+        uint32_t slot;
+        while ((slot = find_slot(line, used[line - part.lines], hash)) == LINE_SLOTS) line = next_line(part, line);
+        bool is_first = slot == used[line - part.lines];
+        used[line - part.lines] += is_first;
+        line->hashes[slot] = hash;
+        line->ranges[slot] = (RowRange){entry->row, line->ranges[slot].count * counts + 1};
+        entry->hash = 2 * ((uint64_t)(line - part.lines) * LINE_SLOTS + slot) + is_first;
         group_count += is_first;
     }
     work->group_count += group_count;
+    if (group_count == draft->row_count || !counts) {
+        arena_destroy(draft->arena);
+        draft->entries = NULL;
+    }
     return true;
 }
 
-static RowRange *range_of(const Work *work, const Entry *entry) {
-    return &work->index->lines[entry->hash / 2 / LINE_SLOTS].ranges[entry->hash / 2 % LINE_SLOTS];
+static RowRange *range_of(Part part, const Entry *entry) {
+    return &part.lines[entry->hash / 2 / LINE_SLOTS].ranges[entry->hash / 2 % LINE_SLOTS];
+}
+
+static void group_unique(const IndexBuild *build, Part part, const Draft *draft) {
+    uint32_t next = draft->first_row;
+    memset(build->group_starts + next, 1, draft->row_count);
+    for (Line *line = part.lines; line < part.lines + part.line_count; line++) {
+        for (RowRange *range = line->ranges; range < line->ranges + LINE_SLOTS && range->count; range++) {
+            build->order[next] = range->first;
+            range->first = next++;
+        }
+    }
 }
 
 static bool group_part(void *argument, Worker *worker, uint32_t number) {
     const Work *work = argument;
-    uint32_t first = work->part_starts[number], end = work->part_starts[number + 1], next = first;
-    for (const Entry *entry = work->entries + first; entry < work->entries + end; entry++) {
+    const Draft *draft = &work->drafts[number];
+    Part part = work->index->parts[number];
+    if (!draft->entries) {
+        group_unique(work->build, part, draft);
+        return true;
+    }
+    uint32_t next = draft->first_row;
+    for (const Entry *entry = draft->entries; entry < draft->entries + draft->row_count; entry++) {
         if (entry->hash % 2 == 0) continue;
         work->build->group_starts[next] = 1;
-        next += range_of(work, entry)->count;
-        range_of(work, entry)->first = next;
+        next += range_of(part, entry)->count;
+        range_of(part, entry)->first = next;
     }
-    while (end > first) {
-        const Entry *entry = &work->entries[--end];
-        work->build->order[--range_of(work, entry)->first] = entry->row;
-    }
+    for (uint32_t i = draft->row_count; i-- > 0;)
+        work->build->order[--range_of(part, &draft->entries[i])->first] = draft->entries[i].row;
     return true;
 }
 
 HashIndex *hash_index_build(IndexBuild *build) {
     HashIndex *index = arena_new(build->arena, HashIndex);
     uint32_t part_count = 1U << MIN(bit_length(build->row_count / PART_ROWS), (uint32_t)MOST_PART_BITS);
-    *index = (HashIndex){.parts = arena_array(build->arena, Part, part_count), .part_mask = part_count - 1};
+    *index = (HashIndex){arena_array(build->arena, Part, part_count), part_count - 1};
     Work work = {build, index, part_count};
-    char *memory = arena_alloc(build->arena, ((size_t)sort_by_part(&work) + 1) * sizeof(Line));
-    index->lines = (Line *)(memory + -(uintptr_t)memory % sizeof(Line));
+    sort_by_part(&work);
     crew_run(build->crew, part_count, fill_part, &work);
     build->group_count = work.group_count;
     if (build->group_count == build->row_count || build->any_row_will_do) return index;
@@ -188,7 +221,8 @@ typedef struct Probing {
     const int64_t *words;
     uint32_t count;
     uint64_t *hashes;
-    uint32_t *homes, *pending;
+    Line **homes;
+    uint32_t *pending;
     RowRange *ranges;
 } Probing;
 
@@ -201,34 +235,35 @@ static ALWAYS_INLINE bool look_up(const Line *line, uint64_t hash, RowRange *ran
 
 /* Probes that must look at another line are put aside for the next round, so that no branch waits for memory. */
 static ALWAYS_INLINE void probe_with(const Probing *work, LineSearch search) {
-    const Line *lines = work->index->lines;
+
     const Part *parts = work->index->parts;
     const int64_t *words = work->words;
     uint64_t *restrict hashes = work->hashes;
-    uint32_t *restrict homes = work->homes, *restrict pending = work->pending;
+    Line **restrict homes = work->homes;
+    uint32_t *restrict pending = work->pending;
     RowRange *restrict ranges = work->ranges;
     uint32_t mask = work->index->part_mask;
     size_t count = work->count, pending_count = 0;
     for (size_t i = 0; i < count; i++) hashes[i] = hash_u64((uint64_t)words[i]);
     for (size_t i = 0; i < count; i++) homes[i] = home_line(parts[part_of(hashes[i], mask)], hashes[i]);
-    memset(homes + count, 0, PREFETCH_ROWS * sizeof *homes);
-    for (size_t i = 0; i < PREFETCH_ROWS; i++) __builtin_prefetch(lines + homes[i]);
+    for (size_t i = 0; i < PREFETCH_ROWS; i++) homes[count + i] = parts[0].lines;
+    for (size_t i = 0; i < PREFETCH_ROWS; i++) __builtin_prefetch(homes[i]);
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(lines + homes[i + PREFETCH_ROWS]);
+        __builtin_prefetch(homes[i + PREFETCH_ROWS]);
         pending[pending_count] = (uint32_t)i;
-        pending_count += look_up(lines + homes[i], hashes[i], ranges + i, search);
+        pending_count += look_up(homes[i], hashes[i], ranges + i, search);
     }
     while (pending_count) {
         count = pending_count;
         for (size_t i = 0; i < count; i++) {
             uint32_t row = pending[i];
             homes[row] = next_line(parts[part_of(hashes[row], mask)], homes[row]);
-            __builtin_prefetch(lines + homes[row]);
+            __builtin_prefetch(homes[row]);
         }
         pending_count = 0;
         for (size_t i = 0; i < count; i++) {
             uint32_t row = pending[pending_count] = pending[i];
-            pending_count += look_up(lines + homes[row], hashes[row], ranges + row, search);
+            pending_count += look_up(homes[row], hashes[row], ranges + row, search);
         }
     }
 }
@@ -253,7 +288,7 @@ void hash_index_find(const HashIndex *index, Arena *scratch, const int64_t *word
                     words,
                     count,
                     arena_array(scratch, uint64_t, count),
-                    arena_array(scratch, uint32_t, count + PREFETCH_ROWS),
+                    arena_array(scratch, Line *, count + PREFETCH_ROWS),
                     arena_array(scratch, uint32_t, count),
                     ranges};
 #if defined(__x86_64__)
