@@ -13,8 +13,8 @@ from bench.peers import duckdb_peer
 pytestmark = pytest.mark.skipif(
     tpch.texts_folder("tpcds") is None or not tpcds.GENERATOR.exists(), reason="needs pysail and tpcgen-cli"
 )
-# Below this scale many of the queries find no rows.
-SCALE = 1
+# Small enough for every run of the tests. The benchmarks check the answers at scales 1 and 10.
+SCALE = 0.2
 
 
 @pytest.fixture(scope="module")
