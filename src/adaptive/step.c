@@ -53,11 +53,14 @@ static JoinStrategy strongest_hint(const Query *query, const Plan *join, int *si
 
 /* Searching points for an interval is exact, while one long interval slows every search among intervals. */
 static uint32_t choose_build_side(const Plan *join, const JoinTerms *terms) {
-    enum { SORTING_ADVANTAGE = 16 };
+    enum { SORTING_ADVANTAGE = 16, COSTLY_FACTOR = 2 };
     double cost[2];
     for (uint32_t side = 0; side < 2; side++) {
         Band band = join_band(terms, side);
         cost[side] = plan_input(join, side)->estimated_rows / (band.lower && band.upper ? SORTING_ADVANTAGE : 1);
+        /* Between sides of about one size, the costly one goes second, where the other's keys can spare it work. */
+        if (plan_input(join, side)->estimated_work > COSTLY_FACTOR * plan_input(join, !side)->estimated_work)
+            cost[side] *= 1.5;
     }
     return cost[1] <= cost[0];
 }

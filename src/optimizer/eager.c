@@ -11,8 +11,7 @@
 #include "optimizer/simplify.h"
 
 /* Estimates of groups are rough, so the plan changes only for a clear gain. */
-#define MOST_WORK_SHARE 0.7
-#define PROBE_WORK 2.0
+#define MOST_WORK_SHARE 0.75
 
 enum {
     SUM_DIGITS = 10, /* What a decimal sum adds to the precision. */
@@ -236,13 +235,24 @@ static double share_reached(Optimizer *optimizer, const Path *path, double rows)
     return share;
 }
 
+/* For one row to pass the joins. */
+static double probe_work(Optimizer *optimizer, const Path *path) {
+    double work = 0;
+    for (uint32_t i = 0; i < path->length; i++) {
+        if (path->nodes[i]->kind != PLAN_JOIN) continue;
+        double other_rows = rows_of(optimizer, plan_input(path->nodes[i], !path->sides[i]));
+        work += cost_of_join(other_rows, 0, 1, 1, true) - cost_of_join(other_rows, 0, 0, 0, true);
+    }
+    return work;
+}
+
 /* The work with the split, as a share of the work without. */
 static double work_share(const Split *split, const Plan *aggregate, const Path *path) {
     Optimizer *optimizer = split->optimizer;
     double rows = rows_of(optimizer, split->input);
     double groups = estimate_groups(optimizer, estimate_plan(optimizer, split->input), split->keys);
     ColumnList keys = {aggregate->output.items, aggregate->keys.count};
-    double before = rows * share_reached(optimizer, path, rows) * path->length * PROBE_WORK +
+    double before = rows * share_reached(optimizer, path, rows) * probe_work(optimizer, path) +
                     cost_of_aggregate(rows_of(optimizer, plan_input(aggregate, 0)), rows_of(optimizer, aggregate), keys,
                                       aggregate->exprs.count);
     double partial = cost_of_aggregate(rows, groups, split->key_columns, split->partials.count);

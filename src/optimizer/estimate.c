@@ -440,7 +440,9 @@ const Estimate *estimate_plan(Optimizer *optimizer, const Plan *plan) {
 const Plan *annotate_rows(Optimizer *optimizer, const Plan *plan) {
     error_check_stack();
     Plan *copy = plan_clone(optimizer->arena, plan);
-    copy->estimated_rows = ceil(estimate_plan(optimizer, plan)->rows);
+    const Estimate *estimate = estimate_plan(optimizer, plan);
+    copy->estimated_rows = ceil(estimate->rows);
+    copy->estimated_work = estimate->work;
     list_each (input, copy->inputs) *input = annotate_rows(optimizer, *input);
     return copy;
 }

@@ -19,7 +19,7 @@ static const Plan *run_pass(Optimizer *optimizer, const Plan *plan, Pass pass) {
 
 /* Empty inputs and merged projections that tidying finds give the filters a second chance. */
 static const Plan *apply_rules(Optimizer *optimizer, const Plan *plan) {
-    plan = simplify_plan(optimizer, remove_renames(optimizer, plan));
+    plan = simplify_plan(optimizer, plan);
     for (int round = 0; round < 2; round++) plan = tidy_plan(optimizer, push_filters(optimizer, plan));
     return plan;
 }
@@ -54,7 +54,7 @@ const Plan *optimize(Query *query, const Plan *plan) {
     plan = inline_shared(&optimizer, plan, rules);
     bool has_joins = optimizer.reads_samples = rewrite_any(plan, is_join);
     if (rules) {
-        plan = filter_shared(&optimizer, run_pass(&optimizer, plan, apply_rules));
+        plan = filter_shared(&optimizer, run_pass(&optimizer, remove_renames(&optimizer, plan), apply_rules));
         plan = prune_columns(&optimizer, share_common_subplans(&optimizer, plan), false);
     }
     if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);

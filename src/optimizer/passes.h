@@ -8,6 +8,8 @@ const Plan *lower_plan(Optimizer *optimizer, const Plan *plan);
 
 /* These take the whole query, and enter its subqueries themselves. */
 
+/* Reads a renamed column under its first id, so that other rules see through the renaming. */
+const Plan *remove_renames(Optimizer *optimizer, const Plan *plan);
 /* Replaces each PLAN_SHARED by its input if it has one use or, with `eagerly`, if every run gives the same rows. */
 const Plan *inline_shared(Optimizer *optimizer, const Plan *plan, bool eagerly);
 /* Where every use of a PLAN_SHARED filters it, has it compute only the rows that some use wants. */
@@ -19,8 +21,6 @@ const Plan *prune_columns(Optimizer *optimizer, const Plan *plan, bool keep_shar
 
 /* These take one plan, without its subqueries. */
 
-/* Reads a renamed column under its first id, so that other rules see through the renaming. */
-const Plan *remove_renames(Optimizer *optimizer, const Plan *plan);
 /* Simplifies every expression. */
 const Plan *simplify_plan(Optimizer *optimizer, const Plan *plan);
 /* Likewise for the one node. */

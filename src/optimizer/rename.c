@@ -42,12 +42,15 @@ static const Plan *rename_node(void *context, const Plan *plan) {
     return copy;
 }
 
+static const Plan *rename_root(void *context, const Plan *plan) {
+    const Renaming *renaming = context;
+    Optimizer *optimizer = renaming->optimizer;
+    const Plan *result = plan_transform(optimizer->arena, plan, rename_node, context);
+    if (!is_renamed(renaming, plan->output)) return result;
+    return plan_project(optimizer->arena, result, rewrite_column_exprs(optimizer, result->output), plan->output);
+}
+
 const Plan *remove_renames(Optimizer *optimizer, const Plan *plan) {
-    Arena *scratch = arena_create(optimizer->arena);
-    Renaming renaming = {optimizer, arena_zeros(scratch, const Expr *, optimizer->query->last_column_id + 1)};
-    const Plan *result = plan_transform(optimizer->arena, plan, rename_node, &renaming);
-    if (is_renamed(&renaming, plan->output))
-        result = plan_project(optimizer->arena, result, rewrite_column_exprs(optimizer, result->output), plan->output);
-    arena_destroy(scratch);
-    return result;
+    Renaming renaming = {optimizer, arena_zeros(optimizer->arena, const Expr *, optimizer->query->last_column_id + 1)};
+    return rewrite_roots(optimizer, plan, rename_root, &renaming);
 }

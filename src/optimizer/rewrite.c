@@ -3,7 +3,7 @@
 #include "func/func.h"
 
 /* Subqueries that are nested or chained copy what lies below them, so a short query can grow exponentially. */
-enum { MAX_COLUMN_IDS = 4 * 1000 * 1000 };
+enum { MAX_COPIED_COLUMNS = 200 * 1000 };
 
 static bool same_columns(ColumnList a, ColumnList b) {
     if (a.count != b.count) return false;
@@ -270,10 +270,15 @@ const Plan *rewrite_share(Optimizer *optimizer, const Plan *plan) {
 }
 
 const Plan *rewrite_copy(Optimizer *optimizer, const Plan *plan) {
-    if (optimizer->query->last_column_id > MAX_COLUMN_IDS)
-        error_raise("QUERY_TOO_COMPLEX", "Turning the query's subqueries into joins needs more than %d columns.",
-                    MAX_COLUMN_IDS);
-    return plan_renumber(optimizer->query, plan);
+    ColumnId before = optimizer->query->last_column_id;
+    plan = plan_renumber(optimizer->query, plan);
+    optimizer->copied_columns += optimizer->query->last_column_id - before;
+    if (optimizer->copied_columns > MAX_COPIED_COLUMNS)
+        error_raise("QUERY_TOO_COMPLEX",
+                    "Planning the query's subqueries and grouping sets copies more than %d columns. "
+                    "Store some intermediate results in tables.",
+                    MAX_COPIED_COLUMNS);
+    return plan;
 }
 
 typedef struct Substitution {

@@ -10,6 +10,7 @@
 typedef struct Optimizer {
     Query *query;
     Arena *arena;
+    uint32_t copied_columns;
     bool has_subqueries; /* Whether some expression holds a plan. */
     bool reads_samples;  /* Whether estimates matter enough to read pages for them. */
     struct EstimateCache *estimates;

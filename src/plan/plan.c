@@ -263,21 +263,36 @@ bool plan_is_correlated(const Plan *plan) {
     return !plan_visit_outer_columns(plan, stop_at_column, NULL);
 }
 
+enum { IDS_PER_PAGE = 256 };
+
 typedef struct Renumbering {
     Query *query;
-    ColumnId *ids; /* By old id; 0 for a column that the tree does not make. */
+    Arena *scratch;
+    ColumnId **pages;           /* By old id, made as needed: a small tree may have any of a large query's ids. */
+    const Plan *before, *after; /* The node's last subquery. One that it holds twice stays one plan, and runs once. */
 } Renumbering;
+
+/* 0 for a column that the tree does not make. */
+static ColumnId *new_id(const Renumbering *renumbering, ColumnId id) {
+    ColumnId **page = &renumbering->pages[id / IDS_PER_PAGE];
+    if (!*page) *page = arena_zeros(renumbering->scratch, ColumnId, IDS_PER_PAGE);
+    return &(*page)[id % IDS_PER_PAGE];
+}
 
 static const Plan *renumber_node(void *context, const Plan *plan);
 
 static const Expr *renumber_expr(void *context, const Expr *expr) {
-    const Renumbering *renumbering = context;
-    if (!expr->subquery && !(expr->kind == EXPR_COLUMN && renumbering->ids[expr->column])) return expr;
+    Renumbering *renumbering = context;
+    if (!expr->subquery && !(expr->kind == EXPR_COLUMN && *new_id(renumbering, expr->column))) return expr;
     Expr *copy = expr_clone(renumbering->query->arena, expr);
-    if (expr->subquery)
-        copy->subquery = renumber_node(context, expr->subquery);
-    else
-        copy->column = renumbering->ids[expr->column];
+    if (!expr->subquery) {
+        copy->column = *new_id(renumbering, expr->column);
+        return copy;
+    }
+    copy->subquery =
+        expr->subquery == renumbering->before ? renumbering->after : renumber_node(context, expr->subquery);
+    renumbering->before = expr->subquery;
+    renumbering->after = copy->subquery;
     return copy;
 }
 
@@ -297,20 +312,21 @@ static ColumnList renumber_columns(const Renumbering *renumbering, ColumnList co
     ColumnList result = {0};
     list_each (old, columns) {
         Column column = *old;
-        if (renumbering->ids[column.id]) column.id = renumbering->ids[column.id];
+        if (*new_id(renumbering, column.id)) column.id = *new_id(renumbering, column.id);
         list_push(renumbering->query->arena, &result, column);
     }
     return result;
 }
 
 static const Plan *renumber_node(void *context, const Plan *plan) {
-    const Renumbering *renumbering = context;
+    Renumbering *renumbering = context;
     Query *query = renumbering->query;
     const Plan *result = plan_map_inputs(query->arena, plan, renumber_node, context);
-    list_each (column, plan->read) renumbering->ids[column->id] = ++query->last_column_id;
+    list_each (column, plan->read) *new_id(renumbering, column->id) = ++query->last_column_id;
     result = plan_transform_exprs(query->arena, result, renumber_expr, context);
+    renumbering->before = NULL;
     for (uint32_t i = 0; plan->kind != PLAN_SCAN && i < plan->output.count; i++)
-        if (makes_column(plan, i)) renumbering->ids[plan->output.items[i].id] = ++query->last_column_id;
+        if (makes_column(plan, i)) *new_id(renumbering, plan->output.items[i].id) = ++query->last_column_id;
     Plan *copy = plan_clone(query->arena, result);
     copy->read = renumber_columns(renumbering, plan->read);
     copy->output = renumber_columns(renumbering, plan->output);
@@ -319,7 +335,8 @@ static const Plan *renumber_node(void *context, const Plan *plan) {
 
 const Plan *plan_renumber(Query *query, const Plan *plan) {
     Arena *scratch = arena_create(query->arena);
-    Renumbering renumbering = {query, arena_zeros(scratch, ColumnId, query->last_column_id + 1)};
+    Renumbering renumbering = {query, scratch,
+                               arena_zeros(scratch, ColumnId *, query->last_column_id / IDS_PER_PAGE + 1)};
     plan = renumber_node(&renumbering, plan);
     arena_destroy(scratch);
     return plan;

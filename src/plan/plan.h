@@ -72,6 +72,7 @@ struct Plan {
     PlanList inputs;
     ColumnList output;
     double estimated_rows; /* Set on every node by the optimizer. */
+    double estimated_work; /* Likewise: of the node and all below it, in units that only compare with each other. */
 
     const Expr *condition; /* FILTER; JOIN and SCAN, where it may be NULL. A scan applies it exactly. */
     ExprList exprs;

@@ -215,6 +215,7 @@ static const Plan *code_plan(Codec *codec, const Plan *source) {
     }
     code_columns(codec, &plan->output);
     CODE(codec, plan->estimated_rows);
+    CODE(codec, plan->estimated_work);
     code_plan_exprs(codec, plan);
     code_source(codec, plan);
     CODE(codec, plan->join_type);
