@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "exec/group_keys.h"
+#include "vector/gather.h"
 
 enum {
     FREE_DIRECT_BITS = 16,        /* An array this small costs nothing to set up. */
@@ -16,7 +17,6 @@ enum {
     MAX_INTERNED = 1 << 17,       /* Past this, interning costs more cache misses than hashing whole keys. */
     INTERNED_BITS = 17,
     PREFETCH_GROUPS = 1 << 16,
-    PREFETCH_DISTANCE = 40,
 };
 
 static uint64_t *group_codes(const GroupIndex *index) {
@@ -174,8 +174,8 @@ static void rebuild(GroupIndex *index, size_t expected_groups) {
         packed_start(index, group_slot_bits(MAX(expected_groups, index->last_group_count)));
         uint32_t *slots = index->slots.data, shift = 64 - index->slot_bits, mask = (1U << index->slot_bits) - 1;
         for (uint32_t group = 0; group < count; group++) {
-            if (group + PREFETCH_DISTANCE < count)
-                __builtin_prefetch(&slots[packed_slot(codes[group + PREFETCH_DISTANCE], shift)]);
+            if (group + PREFETCH_ROWS < count)
+                __builtin_prefetch(&slots[packed_slot(codes[group + PREFETCH_ROWS], shift)]);
             size_t slot = packed_slot(codes[group], shift);
             while (slots[slot] != NO_GROUP) slot = (slot + 1) & mask;
             slots[slot] = group;
@@ -230,11 +230,10 @@ static void packed_find(const GroupIndex *index, const uint64_t *codes, uint32_t
     const uint32_t *slots = index->slots.data;
     uint32_t mask = (1U << index->slot_bits) - 1, left = 0;
     packed_slots(places, codes, count, 64 - index->slot_bits);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) ids[i] = slots[places[i]];
+    values_look_up(ids, slots, mask + 1, sizeof *ids, places, count);
     bool prefetch = index->group_count >= PREFETCH_GROUPS;
     for (uint32_t i = 0; i < count; i++) {
-        if (prefetch && i + PREFETCH_DISTANCE < count) __builtin_prefetch(&known[(int32_t)ids[i + PREFETCH_DISTANCE]]);
+        if (prefetch && i + PREFETCH_ROWS < count) __builtin_prefetch(&known[(int32_t)ids[i + PREFETCH_ROWS]]);
         rows[left] = i;
         left += (ids[i] != NO_GROUP) & (known[(int32_t)ids[i]] != codes[i]);
     }

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "exec/group_keys.h"
 #include "vector/compare.h"
+#include "vector/gather.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -19,8 +20,6 @@ enum {
     MIN_SLOT_BITS = 8,
     SPARSE_GROUPS = 1 << 16, /* Tables for fewer groups stay in cache even at a quarter full, and collide less. */
     PREFETCH_SLOT_BITS = 16,
-    PREFETCH_DISTANCE = 40,
-    REGISTER_TABLE_COUNT = 32, /* What two AVX-512 registers hold. */
 };
 
 static void start_keys(GroupIndex *index, uint32_t expected_groups) {
@@ -102,18 +101,7 @@ uint32_t group_slot_bits(size_t group_count) {
 }
 
 #if defined(__x86_64__)
-/* These handle whole steps of 16 rows, and return how many rows that was. */
-
-static TARGET_AVX512 uint32_t lookup_in_registers(const uint32_t *table, size_t table_count, const uint32_t *places,
-                                                  uint32_t count, uint32_t *ids) {
-    uint32_t present = (uint32_t)((1ULL << table_count) - 1), i = 0;
-    __m512i low = _mm512_maskz_loadu_epi32((__mmask16)present, table);
-    __m512i high = _mm512_maskz_loadu_epi32((__mmask16)(present >> 16), table + 16);
-    for (; i + 16 <= count; i += 16)
-        _mm512_storeu_si512(ids + i, _mm512_permutex2var_epi32(low, _mm512_loadu_si512(places + i), high));
-    return i;
-}
-
+/* Handles whole steps of 16 rows, and returns how many rows that was. */
 static TARGET_AVX512 uint32_t list_missed_avx512(const uint32_t *ids, uint32_t count, uint32_t *missed,
                                                  uint32_t *missed_count) {
     __m512i rows = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
@@ -144,13 +132,7 @@ uint32_t group_list_missed(const uint32_t *ids, uint32_t count, uint32_t *missed
 
 uint32_t group_lookup(const uint32_t *table, size_t table_count, const uint32_t *places, uint32_t count, uint32_t *ids,
                       uint32_t *missed) {
-    uint32_t done = 0;
-#if defined(__x86_64__)
-    if (cpu_level == CPU_AVX512 && table_count <= REGISTER_TABLE_COUNT)
-        done = lookup_in_registers(table, table_count, places, count, ids);
-#endif
-#pragma GCC unroll 4
-    for (size_t i = done; i < count; i++) ids[i] = table[places[i]];
+    values_look_up(ids, table, (uint32_t)table_count, sizeof *ids, places, count);
     return group_list_missed(ids, count, missed);
 }
 
@@ -252,7 +234,7 @@ static void hashed_find(const GroupIndex *index, const uint64_t *hashes, uint32_
     for (size_t i = 0; i < count; i++) places[i] = (uint32_t)hashes[i] >> shift;
     bool prefetch = index->slot_bits >= PREFETCH_SLOT_BITS;
     for (uint32_t i = 0; i < count; i++) {
-        if (prefetch && i + PREFETCH_DISTANCE < count) __builtin_prefetch(&slots[places[i + PREFETCH_DISTANCE]]);
+        if (prefetch && i + PREFETCH_ROWS < count) __builtin_prefetch(&slots[places[i + PREFETCH_ROWS]]);
         uint64_t entry = slots[places[i]];
         ids[i] = (uint32_t)entry;
         rows[left] = i;

@@ -19,7 +19,7 @@ enum {
     BUCKET_BITS = 8,
     MAX_DEPTH = 3,                  /* Deeper buckets would use the hash bits that tables use. */
     FIRST_JUDGED_GROUPS = 1 << 17,  /* Up to here a table is cheaper than the exchange even if it shrinks nothing. */
-    MAX_TABLE_BYTES = 96 << 20,     /* Past this, cache misses cost more than partitioning. */
+    MAX_TABLE_BYTES = 64 << 20,     /* Past this, cache misses cost more than partitioning. */
     LEAST_FLUSHED_BYTES = 1 << 20,  /* Flushing a smaller table would free too little. */
     TABLE_SHARE = 8,                /* Of the memory limit, for all workers' tables. */
     BUCKET_SHARE = 16,              /* Likewise for the pages of the buckets that are being grouped. */
@@ -57,6 +57,7 @@ struct Grouper {
     Exchange **exchanges; /* Per input. */
     GroupChunks *chunks;
     Sink *next;
+    uint32_t split_count; /* The buckets that need splitting. */
 };
 
 /* Passes batches to one input of a grouper or of a table. */
@@ -295,8 +296,11 @@ static bool group_bucket(void *argument, Worker *worker, uint32_t bucket) {
     Grouper *grouper = argument;
     if (bucket_size(grouper, bucket).row_count == 0 || needs_splitting(grouper, bucket)) return true;
     GroupTable *table = table_of(grouper, &grouper->locals[worker->index]);
-    for (uint32_t input = 0; input <= partial_input(grouper->layout); input++)
+    for (uint32_t input = 0; input <= partial_input(grouper->layout); input++) {
         exchange_read(grouper->exchanges[input], worker, bucket, &(Feed){{feed_table}, table, input}.sink);
+        if (grouper->split_count) continue; /* Then the store may yet be spilled. */
+        list_each (page, grouper->exchanges[input]->buckets[bucket].pages) page_release(*page);
+    }
     return group_table_emit(table, grouper->exec, worker, grouper->next);
 }
 
@@ -328,9 +332,10 @@ static bool emit_buckets(Grouper *grouper) {
     exec_morsels(exec, exec->worker_count, flush_local, grouper);
     for (uint32_t input = 0; input <= partial_input(grouper->layout); input++)
         exchange_finish(grouper->exchanges[input]);
+    for (uint32_t bucket = 0; bucket < 1U << BUCKET_BITS; bucket++)
+        grouper->split_count += needs_splitting(grouper, bucket);
     bool wanted = crew_run((Crew){exec}, 1U << BUCKET_BITS, group_bucket, grouper);
     for (uint32_t i = 0; i < exec->worker_count; i++) drop_table(&grouper->locals[i]);
-    uint32_t split_count = 0;
     for (uint32_t bucket = 0; wanted && bucket < 1U << BUCKET_BITS; bucket++) {
         if (!needs_splitting(grouper, bucket)) continue;
         /* The inner grouper needs room, and this one's pages are no longer being added to, so nothing else frees it.
@@ -339,11 +344,10 @@ static bool emit_buckets(Grouper *grouper) {
              input++)
             page_store_spill(grouper->exchanges[input]->store);
         wanted = split_bucket(grouper, bucket);
-        split_count++;
     }
-    if (split_count && grouper->subject)
+    if (grouper->split_count && grouper->subject)
         metrics_note(exec, grouper->metrics,
-                     "%u of the %u partitions were too large for one task and were split again.", split_count,
+                     "%u of the %u partitions were too large for one task and were split again.", grouper->split_count,
                      1U << BUCKET_BITS);
     return wanted;
 }

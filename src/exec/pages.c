@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "exec/spill_file.h"
+#include "vector/builder.h"
 #include "vector/page.h"
 
 enum {
@@ -179,6 +180,24 @@ bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *
         arena_rewind(worker->scratch, mark);
     }
     return wanted;
+}
+
+Batch *pages_concatenate(const PageStore *store, Arena *arena, PageList pages) {
+    Batch *all = batch_new(arena, store->column_count, 0);
+    list_each (page, pages) all->row_count += (*page)->row_count;
+    VectorBuilder **builders = arena_array(arena, VectorBuilder *, all->column_count);
+    for (uint32_t i = 0; i < all->column_count; i++)
+        builders[i] = builder_create(arena, store->types[i], all->row_count);
+    Arena *scratch = arena_create(arena);
+    list_each (page, pages) {
+        const Batch *rows = page_store_read(store, scratch, *page);
+        for (uint32_t i = 0; i < all->column_count; i++)
+            builder_append(builders[i], rows->columns[i], 0, rows->row_count);
+        arena_reset(scratch);
+    }
+    arena_destroy(scratch);
+    for (uint32_t i = 0; i < all->column_count; i++) all->columns[i] = builder_finish(builders[i]);
+    return all;
 }
 
 IndexList pages_cut(Arena *arena, PageList pages, uint64_t rows_per_run) {

@@ -9,8 +9,8 @@
 #include "exec/breaker.h"
 #include "exec/exchange.h"
 #include "exec/sort_rows.h"
+#include "exec/window_totals.h"
 #include "func/func.h"
-#include "vector/builder.h"
 #include "vector/compare.h"
 
 enum {
@@ -41,6 +41,7 @@ typedef struct Window {
     Sink *next;
     Arena **working;         /* Per worker. */
     LastFrame **last_frames; /* Per worker and call. */
+    PageList all_pages;
     SortedRows sorted;
 } Window;
 
@@ -165,37 +166,15 @@ static bool emit_segment(const Window *window, Worker *worker, Pass pass, uint32
     return wanted;
 }
 
-/* The rows of some buckets as one batch. */
-static const Batch *load_buckets(const Window *window, Worker *worker, uint32_t first, uint32_t end) {
-    Arena *arena = window->working[worker->index];
-    const Exchange *exchange = window->exchange;
-    uint32_t row_count = 0, column_count = exchange->column_count;
-    for (uint32_t bucket = first; bucket < end; bucket++) row_count += (uint32_t)exchange->buckets[bucket].row_count;
-    VectorBuilder **builders = arena_array(arena, VectorBuilder *, column_count);
-    for (uint32_t i = 0; i < column_count; i++) builders[i] = builder_create(arena, exchange->types[i], row_count);
-    for (uint32_t bucket = first; bucket < end; bucket++) {
-        list_each (page, exchange->buckets[bucket].pages) {
-            ArenaMark mark = arena_mark(worker->scratch);
-            const Batch *rows = page_store_read(exchange->store, worker->scratch, *page);
-            for (uint32_t i = 0; i < column_count; i++)
-                builder_append(builders[i], rows->columns[i], 0, rows->row_count);
-            arena_rewind(worker->scratch, mark);
-        }
-    }
-    Batch *batch = batch_new(arena, column_count, row_count);
-    for (uint32_t i = 0; i < column_count; i++) batch->columns[i] = builder_finish(builders[i]);
-    return batch;
-}
-
-static bool emit_buckets(const Window *window, Worker *worker, uint32_t first, uint32_t end) {
+static bool emit_sorted(const Window *window, Worker *worker, PageList pages, uint32_t partition) {
     const WindowPlan *plan = &window->plan;
     Arena *arena = window->working[worker->index];
-    const Batch *rows = load_buckets(window, worker, first, end);
+    const Batch *rows = pages_concatenate(window->exchange->store, arena, pages);
     const uint32_t *order =
         sort_rows(arena, key_vectors(arena, plan, rows), plan->keys.items, plan->keys.count, rows->row_count);
     SortedRows sorted =
         sorted_rows_in_memory(arena, window->exec->query, plan, batch_select(arena, rows, order, rows->row_count));
-    return emit_segment(window, worker, pass_start(&sorted, sorted.segments, arena), first, 0);
+    return emit_segment(window, worker, pass_start(&sorted, sorted.segments, arena), partition, 0);
 }
 
 static bool is_too_large(const Window *window, uint32_t index) {
@@ -211,11 +190,12 @@ static bool is_too_large(const Window *window, uint32_t index) {
 static bool emit_bucket(void *argument, Worker *worker, uint32_t bucket) {
     const Window *window = argument;
     if (window->exchange->buckets[bucket].row_count == 0 || is_too_large(window, bucket)) return true;
-    return emit_buckets(window, worker, bucket, bucket + 1);
+    return emit_sorted(window, worker, window->exchange->buckets[bucket].pages, bucket);
 }
 
 static bool emit_all_buckets(void *argument, Worker *worker, uint32_t morsel) {
-    return emit_buckets(argument, worker, 0, BUCKET_COUNT);
+    const Window *window = argument;
+    return emit_sorted(window, worker, window->all_pages, 0);
 }
 
 /* Emits the buckets that a task can hold, and sends the others to the sort. */
@@ -231,7 +211,10 @@ static bool drain_exchange(Window *window) {
         large_rows += exchange->buckets[bucket].row_count;
     }
     if (exchange->row_count == 0) return true;
-    if (!large_rows && exchange->row_count <= ONE_TASK_ROWS) return crew_run((Crew){exec}, 1, emit_all_buckets, window);
+    if (!large_rows && exchange->row_count <= ONE_TASK_ROWS) {
+        window->all_pages = exchange_pages(exchange);
+        return crew_run((Crew){exec}, 1, emit_all_buckets, window);
+    }
     if (memory_is_tight(memory_limit() / BUCKET_SHARE)) page_store_spill(exchange->store);
     if (!crew_run((Crew){exec}, BUCKET_COUNT, emit_bucket, window)) return false;
     if (!large_rows) return true;
@@ -302,5 +285,5 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     if (window->plan.keys.count) window->sort = sort_create(exec, columns, window->plan.keys, NO_LIMIT, metrics);
     if (plan->keys.count)
         window->exchange = exchange_create(exec, columns_types(arena, columns), columns.count, BUCKET_BITS, metrics);
-    return &window->breaker;
+    return window_is_totals(plan) ? window_totals_create(exec, plan, &window->breaker, metrics) : &window->breaker;
 }

@@ -101,10 +101,11 @@ static ALWAYS_INLINE bool beats(const State *state, int order) {
 /* Writes the rows that beat their group's held row. A step at a time for all rows, so that cache misses overlap. */
 static ALWAYS_INLINE uint32_t find_contenders(State *state, const uint32_t *ids, const Vector *keys, uint32_t *rows,
                                               const KeyKind kind) {
-    enum { AHEAD = 12 };
+    enum { AHEAD = 40 };
     const Vector *held = ((const HeldRows *)state->held)->keys;
     uint32_t *holders = rows, count = keys->count, found = 0;
-    values_gather(holders, state_column(state, BEST_ROW, sizeof *holders), sizeof *holders, ids, count);
+    values_look_up(holders, state_column(state, BEST_ROW, sizeof *holders), state->group_count, sizeof *holders, ids,
+                   count);
     for (uint32_t row = 0; row < count; row++) {
         if (kind != KEY_OTHER && row + 2 * AHEAD < count) {
             __builtin_prefetch((const char *)held->values + (size_t)holders[row + 2 * AHEAD] * held->width);

@@ -18,7 +18,6 @@ enum {
     FEW_GROUPS_MIN_ROWS = 256, /* Shorter batches do not repay the set-up, and add doubles in Spark's order. */
     SMALL_BITS = 50,           /* BATCH_MAX_ROWS values of this many bits cannot overflow. */
     TWO_LIMB_PRECISION = 19,   /* 2^63 such values fit in two limbs. */
-    PREFETCH_DISTANCE = 48,
 };
 
 #define UNBOUNDED ((uint64_t)INT64_MAX)
@@ -29,6 +28,11 @@ static bool has_few_groups(uint32_t group_count, uint32_t count) {
 
 static bool fits_simd(uint32_t group_count) {
     return group_count <= SIMD_GROUPS && cpu_level != CPU_PORTABLE;
+}
+
+/* How many of the rows should ask for a later row's total ahead: none while the totals are in cache. */
+static size_t rows_to_prefetch(uint32_t group_count, uint32_t count) {
+    return group_count * sizeof(int64_t) > CACHED_BYTES && count > PREFETCH_ROWS ? count - PREFETCH_ROWS : 0;
 }
 
 /* Counts. */
@@ -59,8 +63,13 @@ void state_count_rows(int64_t *counts, uint32_t group_count, const uint32_t *ids
     if (group_count == 1) {
         counts[0] += count;
     } else if (!has_few_groups(group_count, count)) {
+        size_t i = 0;
+        for (size_t end = rows_to_prefetch(group_count, count); i < end; i++) {
+            __builtin_prefetch(&counts[ids[i + PREFETCH_ROWS]], 1);
+            counts[ids[i]]++;
+        }
 #pragma GCC unroll 8
-        for (size_t i = 0; i < count; i++) counts[ids[i]]++;
+        for (; i < count; i++) counts[ids[i]]++;
     } else if (fits_simd(group_count)) {
         int64_t totals[SIMD_GROUPS];
         for (uint32_t first = 0; first < group_count; first += 4) count_four(totals + first, first, ids, count);
@@ -147,12 +156,17 @@ static ALWAYS_INLINE void add_each(State *state, const uint32_t *ids, const void
                                    const uint32_t width) {
     int64_t *totals = state_column(state, 0, sizeof *totals);
     if (stays_bounded(state, values, count, width)) {
+        size_t i = 0;
+        for (size_t end = rows_to_prefetch(state->group_count, count); i < end; i++) {
+            __builtin_prefetch(&totals[ids[i + PREFETCH_ROWS]], 1);
+            totals[ids[i]] += load_int(values, i, width);
+        }
 #pragma GCC unroll 8
-        for (size_t i = 0; i < count; i++) totals[ids[i]] += load_int(values, i, width);
+        for (; i < count; i++) totals[ids[i]] += load_int(values, i, width);
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count) __builtin_prefetch(&totals[ids[i + PREFETCH_DISTANCE]], 1);
+        if (i + PREFETCH_ROWS < count) __builtin_prefetch(&totals[ids[i + PREFETCH_ROWS]], 1);
         add_value(state, totals, ids[i], load_int(values, i, width));
     }
 }
@@ -402,8 +416,13 @@ static void double_sum_update(State *state, const StateInput *input) {
     double apart[SIMD_GROUPS];
     uint64_t marks = 0;
     if (!has_few_groups(state->group_count, count)) {
+        size_t i = 0;
+        for (size_t end = rows_to_prefetch(state->group_count, count); i < end; i++) {
+            __builtin_prefetch(&totals[ids[i + PREFETCH_ROWS]], 1);
+            totals[ids[i]] += values[i];
+        }
 #pragma GCC unroll 8
-        for (size_t i = 0; i < count; i++) totals[ids[i]] += values[i];
+        for (; i < count; i++) totals[ids[i]] += values[i];
     } else if (sum_in_registers(apart, state->group_count, ids, flat, &marks)) {
         for (uint32_t group = 0; group < state->group_count; group++) totals[group] += apart[group];
     } else if (state->group_count == 1) {

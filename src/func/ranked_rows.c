@@ -59,10 +59,25 @@ static ALWAYS_INLINE uint32_t partition(RankedRow *rows, uint32_t count, int64_t
     return front;
 }
 
-/* Quickselect. Pivots are chosen by a hash, so no natural order of the input is slow. */
+/* The middle one of three keys. They are chosen by a hash, so no natural order of the input is slow. */
+static int64_t choose_pivot(const RankedRow *rows, uint32_t count) {
+    int64_t keys[3];
+    for (uint64_t i = 0; i < 3; i++) keys[i] = rows[(hash_u64(count + (i << 32)) >> 32) * count >> 32].key;
+    return MAX(MIN(keys[0], keys[1]), MIN(MAX(keys[0], keys[1]), keys[2]));
+}
+
+static void select_least(RankedRow *rows, uint32_t count) {
+    RankedRow first = rows[0], *least = rows;
+    for (RankedRow *row = rows; row < rows + count; row++)
+        if (UNLIKELY(row->key < least->key)) least = row;
+    rows[0] = *least;
+    *least = first;
+}
+
+/* Quickselect. */
 void ranked_rows_select(RankedRow *rows, uint32_t count, uint32_t rank) {
-    while (count > 1) {
-        int64_t pivot = rows[(hash_u64(count + ((uint64_t)rank << 32)) >> 32) * count >> 32].key;
+    while (rank > 0) {
+        int64_t pivot = choose_pivot(rows, count);
         uint32_t passed = partition(rows, count, pivot, false);
         if (rank < passed) {
             count = passed;
@@ -72,4 +87,5 @@ void ranked_rows_select(RankedRow *rows, uint32_t count, uint32_t rank) {
         if (rank < passed) return;
         rows += passed, count -= passed, rank -= passed;
     }
+    select_least(rows, count);
 }

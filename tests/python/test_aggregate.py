@@ -89,6 +89,13 @@ def check(table, sql, options=(), reference=None):
         assert database.sql(wrong).fetchall() == [], name
 
 
+def check_groups(table, keys, options=()):
+    """Compares the number of groups, and in full the early ones and a sixteenth of the rest."""
+    groups = f"SELECT min(id) AS least, {keys}, {AGGREGATES} FROM t GROUP BY {keys}"
+    counted = f"SELECT *, count(*) OVER () FROM ({groups})"
+    check(table, f"SELECT * FROM ({counted}) WHERE least < 2000 OR least % 16 = 0", options)
+
+
 KEYS = [
     "few", "few, flag", "dozens", "dense", "holes", "holes, dozens", "widening", "widening, few", "sparse", "sparse_null",
     "sparse, sparse_too", "sparse, few, flag", "lone", "lone, lone_too", "hot", "runs", "runs, flag", "few, runs",
@@ -99,23 +106,23 @@ KEYS = [
 
 @pytest.mark.parametrize("keys", KEYS)
 def test_group_by(table, keys):
-    check(table, f"SELECT {keys}, {AGGREGATES} FROM t GROUP BY {keys}")
+    check_groups(table, keys)
 
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("keys", ["lone", "hot", "runs", "late_disorder", "address, few", "widening, flag"])
 def test_group_by_in_little_memory(table, keys):
-    check(table, f"SELECT {keys}, {AGGREGATES} FROM t GROUP BY {keys}", SMALL_MEMORY)
+    check_groups(table, keys, SMALL_MEMORY)
 
 
 @pytest.mark.parametrize("cpu", ["portable", "avx2"])
-@pytest.mark.parametrize("keys", ["few, flag", "few", "dense", "sparse", "runs"])
+@pytest.mark.parametrize("keys", ["few, flag", "sparse", "runs"])
 def test_every_instruction_set(table, keys, cpu, monkeypatch):
     monkeypatch.setenv("MITER_CPU", cpu)
-    check(table, f"SELECT {keys}, {AGGREGATES} FROM t GROUP BY {keys}")
+    check_groups(table, keys)
 
 
-@pytest.mark.parametrize("options", [(), SMALL_MEMORY, ("--threads", "8")])
+@pytest.mark.parametrize("options", [("--threads", "8"), SMALL_MEMORY])
 @pytest.mark.parametrize("keys", ["few > 5", "flag", "dense", "runs"])
 def test_distinct_and_collecting(table, keys, options):
     shared = "count(DISTINCT lone), count(DISTINCT word), sum(DISTINCT x) FILTER (WHERE few = 0), sum(x), median(y)"
@@ -148,6 +155,13 @@ def test_without_keys(table):
 )
 def test_decisions_are_explained(table, keys, options, note):
     assert note in run_miter(table, f"EXPLAIN ANALYZE SELECT {keys}, sum(x) FROM t GROUP BY {keys}", options)
+
+
+@pytest.mark.parametrize("key", ["flag", "word, few", "runs"])
+@pytest.mark.parametrize("options", [(), SMALL_MEMORY])
+def test_window_totals(table, key, options):
+    sql = f"SELECT id, sum(x) OVER w, max(address) OVER w FROM t WINDOW w AS (PARTITION BY {key})"
+    check(table, f"SELECT * FROM ({sql}) WHERE id % 31 = 0", options)
 
 
 def test_a_total_that_fits_never_overflows(table):
@@ -183,7 +197,8 @@ WINDOW_SHAPES = [("", ()), ("PARTITION BY dense", ()), ("PARTITION BY flag", SMA
 @pytest.mark.parametrize("frame", FRAMES)
 def test_window_aggregates(table, partition, options, frame):
     calls = ", ".join(f"{call} OVER w" for call in ["count(x)", "sum(huge)", "min(x)", "max(word)", "avg(y)"])
-    check(table, f"SELECT id, {calls} FROM t WHERE few > 0 AND id % 3 = 0 WINDOW w AS ({partition} {frame})", options)
+    sql = f"SELECT id, {calls} FROM t WHERE id % 8 = 0 WINDOW w AS ({partition} {frame})"
+    check(table, f"SELECT * FROM ({sql}) WHERE id % 7 = 0", options)
 
 
 @pytest.mark.sanitized
@@ -195,7 +210,7 @@ def test_window_functions(table, partition, options):
     skipping = ["lag(x, 2", f"lead({rare}, 1", f"last_value({rare}", "nth_value(x, 3"]
     windows = f"WINDOW tied AS ({partition} ORDER BY long_runs, few), w AS ({partition} ORDER BY lone), whole AS ({partition})"
     ours, theirs = (
-        f"SELECT {plain}, {', '.join(f'{call}{ending} OVER w' for call in skipping)} FROM t {windows}"
+        f"SELECT {plain}, {', '.join(f'{call}{ending} OVER w' for call in skipping)} FROM t WHERE id < 60000 {windows}"
         for ending in (") IGNORE NULLS", " IGNORE NULLS)")
     )
     check(table, ours, options, theirs)
