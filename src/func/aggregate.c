@@ -86,6 +86,10 @@ const Expr *aggregate_within_group(Query *query, const Function *function, ExprL
     return function->aggregate->resolve_ordered(query, function, args, order);
 }
 
+const Vector *aggregate_first_partial(const AggregateFinish *finish) {
+    return finish->partials[0];
+}
+
 Expr *aggregate_node(Query *query, const Function *function, const Type *type, ExprList args) {
     Expr *call = expr_new(query->arena, EXPR_AGGREGATE, type, !(function->flags & FUNC_NEVER_NULL), args);
     call->function = function;

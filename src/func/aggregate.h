@@ -77,5 +77,7 @@ typedef struct AggregateOps {
     const Expr *(*resolve_ordered)(Query *query, const Function *function, ExprList args, SortKeyList order);
 } AggregateOps;
 
+/* The finish of a function whose accumulator holds its result. */
+const Vector *aggregate_first_partial(const AggregateFinish *finish);
 /* For resolve callbacks: an EXPR_AGGREGATE with the arguments as they are. */
 Expr *aggregate_node(Query *query, const Function *function, const Type *type, ExprList args);

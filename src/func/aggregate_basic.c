@@ -4,10 +4,6 @@
 #include "func/family.h"
 #include "types/decimal.h"
 
-static const Vector *first_partial(const AggregateFinish *finish) {
-    return finish->partials[0];
-}
-
 static uint8_t *copy_nulls(const AggregateFinish *finish) {
     const uint8_t *nulls = finish->partials[0]->nulls;
     return nulls ? arena_copy(finish->arena, nulls, finish->count) : arena_calloc(finish->arena, finish->count);
@@ -234,7 +230,7 @@ static void extreme_request(const AggregateRequest *request) {
     aggregate_request(request, fits_word ? fold : row_at_end(call), call->args, 1);
 }
 
-static const AggregateOps extreme_ops = {extreme_request, first_partial, DUPLICATES_HARMLESS};
+static const AggregateOps extreme_ops = {extreme_request, aggregate_first_partial, DUPLICATES_HARMLESS};
 
 static const Vector *second_partial(const AggregateFinish *finish) {
     return vector_add_nulls(finish->arena, finish->partials[1], finish->partials[0]->nulls);
@@ -286,7 +282,7 @@ static void bit_request(const AggregateRequest *request) {
     aggregate_request(request, bit_accumulators[request->call->function->variant], request->call->args, 1);
 }
 
-static const AggregateOps bit_ops = {bit_request, first_partial};
+static const AggregateOps bit_ops = {bit_request, aggregate_first_partial};
 
 #define NUMBERS " FROM VALUES (1), (NULL), (2), (6) t(x)"
 #define PAIRS " FROM VALUES ('a', 10), ('b', 50), ('c', 20) t(x, y)"

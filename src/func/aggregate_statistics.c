@@ -111,6 +111,48 @@ static const Expr *regr_average_resolve(Query *query, const Function *function, 
     return func_call(query, "avg", EXPRS(arena, func_case(query, EXPRS(arena, paired, args.items[function->variant]))));
 }
 
+/* product. A state holds the bits in which it differs from 1.0, so that it starts as 1. */
+
+static double with_one_flipped(double value) {
+    const double one = 1;
+    uint64_t bits = load_u64(&value) ^ load_u64(&one);
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static void product_types(Arena *arena, const Accumulator *accumulator, TypeList *types) {
+    list_push(arena, types, type_of(TYPE_DOUBLE));
+}
+
+static void product_update(State *state, const StateInput *input) {
+    double *states = state_column(state, 0, sizeof *states);
+    const double *values = vector_flat(input->scratch, input->columns[0])->values;
+    for (uint32_t i = 0; i < input->count; i++)
+        states[input->ids[i]] = with_one_flipped(with_one_flipped(states[input->ids[i]]) * values[i]);
+}
+
+static void product_scan(State *state, const uint8_t *restarts) {
+    double *states = state_column(state, 0, sizeof *states);
+    for (uint32_t i = 1; i < state->group_count; i++)
+        if (!restarts[i]) states[i] = with_one_flipped(with_one_flipped(states[i - 1]) * with_one_flipped(states[i]));
+}
+
+static void product_read(State *state, Arena *arena, const Vector **partials) {
+    const double *states = state_column(state, 0, sizeof *states);
+    Vector *out = vector_new(arena, type_of(TYPE_DOUBLE), state->group_count);
+    for (uint32_t i = 0; i < state->group_count; i++) ((double *)out->values)[i] = with_one_flipped(states[i]);
+    partials[0] = out;
+}
+
+static const AccumulatorOps accumulate_product = {product_types, product_update, product_update, product_read,
+                                                  product_scan};
+
+static void product_request(const AggregateRequest *request) {
+    aggregate_request(request, &accumulate_product, request->call->args, 1);
+}
+
+static const AggregateOps product_ops = {product_request, aggregate_first_partial};
+
 #define SAMPLE "(x) FROM VALUES (2), (4), (NULL), (6) t(x)"
 #define POINTS "(y, x) FROM VALUES (1, 1), (3, 2), (5, 3), (NULL, 9) t(y, x)"
 #define OF_ONE(statistic) .signature = "(x DOUBLE) -> DOUBLE", STATISTIC(statistic)
@@ -180,6 +222,12 @@ static const Function functions[] = {
      OF_TWO(REGR_R2),
      .doc = "The share of the variance of y that the least-squares line explains.",
      .examples = {{"regr_r2" POINTS, "1.0"}}},
+    {.name = "product",
+     .signature = "(x DOUBLE) -> DOUBLE",
+     .resolve = statistic_resolve,
+     .aggregate = &product_ops,
+     .doc = "The values multiplied together.",
+     .examples = {{"product" SAMPLE, "48.0"}}},
     {.name = "regr_count",
      .signature = "(y NUMERIC, x NUMERIC) -> BIGINT",
      .resolve = regr_count_resolve,

@@ -97,7 +97,8 @@ def check_groups(table, keys, options=()):
 
 
 KEYS = [
-    "few", "few, flag", "dozens", "dense", "holes", "holes, dozens", "widening", "widening, few", "sparse", "sparse_null",
+    "few", "few, flag", "dozens", "dense", "holes", "holes, dozens", "widening", "widening, few",
+    "sparse", "sparse_null",
     "sparse, sparse_too", "sparse, few, flag", "lone", "lone, lone_too", "hot", "runs", "runs, flag", "few, runs",
     "long_runs", "long_runs, dense", "late_disorder", "swapped_halves", "cyclic", "flag", "word", "word, flag, dense",
     "address", "address, few", "fraction", "fraction, few", "wide", "wide, flag",
@@ -205,10 +206,11 @@ def test_window_aggregates(table, partition, options, frame):
 @pytest.mark.parametrize(("partition", "options"), WINDOW_SHAPES)
 def test_window_functions(table, partition, options):
     ranks = ", ".join(f"{name}() OVER tied" for name in ["rank", "dense_rank", "percent_rank", "cume_dist"])
-    plain = f"id, {ranks}, row_number() OVER w, ntile(7) OVER w, lead(address, 5000, word) OVER w, median(x) OVER whole"
+    plain = f"id, {ranks}, row_number() OVER w, ntile(7) OVER w, lead(address, 5000, word) OVER w"
+    plain += f", median(x) OVER ({partition})"
     rare = "CASE WHEN dense % 9000 = 0 THEN id END"
     skipping = ["lag(x, 2", f"lead({rare}, 1", f"last_value({rare}", "nth_value(x, 3"]
-    windows = f"WINDOW tied AS ({partition} ORDER BY long_runs, few), w AS ({partition} ORDER BY lone), whole AS ({partition})"
+    windows = f"WINDOW tied AS ({partition} ORDER BY long_runs, few), w AS ({partition} ORDER BY lone)"
     ours, theirs = (
         f"SELECT {plain}, {', '.join(f'{call}{ending} OVER w' for call in skipping)} FROM t WHERE id < 60000 {windows}"
         for ending in (") IGNORE NULLS", " IGNORE NULLS)")
