@@ -370,7 +370,7 @@ const ParquetFile *parquet_open(Arena *arena, const ByteSource *source) {
     file->size_bytes = source->size;
     Footer footer = {.arena = arena, .file = file, .in = fetch_footer(arena, file, source)};
     read_file_metadata(&footer);
-    parquet_map_schema(arena, file, &footer.elements[0]);
+    parquet_map_schema(arena, file, &footer.elements[0], footer.leaves.items);
     return file;
 }
 

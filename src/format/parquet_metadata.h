@@ -103,6 +103,7 @@ typedef struct ParquetNode {
     bool is_unsigned;          /* LOGICAL_INTEGER */
     TimeUnit unit;             /* LOGICAL_TIMESTAMP */
     bool is_instant;           /* LOGICAL_TIMESTAMP: adjusted to UTC. */
+    const Type *interval;      /* If Spark's own schema says that this integer is one. */
     Calendar calendar;
     bool wrong_bounds; /* The writer is known to get this type's minimum and maximum wrong. */
 
@@ -139,7 +140,7 @@ typedef struct ParquetChunk {
 _Noreturn void parquet_fail(const char *path, const char *format, ...) PRINTF_LIKE(2);
 
 /* Sets file->fields and file->shapes from the root of the schema tree. */
-void parquet_map_schema(Arena *arena, ParquetFile *file, const ParquetNode *root);
+void parquet_map_schema(Arena *arena, ParquetFile *file, const ParquetNode *root, ParquetNode **leaves);
 /* The place of the field with this name, or PARQUET_NO_FIELD. */
 int parquet_match_name(const ParquetFile *file, FieldList fields, const char *name, bool case_sensitive);
 

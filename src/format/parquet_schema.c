@@ -21,6 +21,7 @@ static const Type *integer_type(Arena *arena, const ParquetNode *leaf) {
 /* A column that cannot be read is BINARY here, and raises only if a query wants it. */
 static const Type *leaf_type(Arena *arena, const ParquetNode *leaf) {
     if (parquet_unreadable(leaf)) return type_of(TYPE_BINARY);
+    if (leaf->interval) return leaf->interval;
     switch (leaf->logical) {
     case LOGICAL_STRING:
     case LOGICAL_ENUM:
@@ -118,53 +119,69 @@ static ParquetShape map_field(Arena *arena, const ParquetNode *node) {
     return node->repetition == REPETITION_REPEATED ? map_array(arena, node, value) : value;
 }
 
-/* Where this text starts one of the top-level fields of a JSON schema, or NULL. */
-static const char *find_top_level(const char *json, const char *text) {
-    int depth = 0;
-    bool quoted = false;
-    for (const char *at = json; *at; at++) {
-        if (quoted && *at == '\\' && at[1])
-            at++;
-        else if (*at == '"')
-            quoted = !quoted;
-        else if (!quoted && *at == '{' && ++depth == 2 && strncmp(at, text, strlen(text)) == 0)
-            return at;
-        else if (!quoted && *at == '}')
-            depth--;
-    }
-    return NULL;
+static bool is_token(Bytes token, const char *text) {
+    return token.length == strlen(text) && memcmp(token.data, text, token.length) == 0;
 }
 
-/* Spark stores an interval as a plain integer, and names its type in the JSON schema that it adds to the footer. */
-static const Type *spark_interval_type(Arena *arena, const char *spark_schema, const ParquetNode *node) {
+/* The next string, without its quotes, or else the next character. Empty at the end. */
+static Bytes next_token(const char **json) {
+    const char *start = *json + strspn(*json, " \t\r\n,:"), *end = start + (*start != '\0');
+    if (*start == '"')
+        for (; *end && *end != '"'; end++) end += *end == '\\' && end[1];
+    *json = end + (*start == '"' && *end);
+    return (Bytes){(const uint8_t *)start + (*start == '"'), (size_t)(end - start) - (*start == '"')};
+}
+
+/* The names of the flat types in a JSON schema of Spark's, which come in the order of the file's leaves. */
+static NameList spark_leaf_types(Arena *arena, const char *json) {
+    NameList names = {0};
+    while (*json) {
+        Bytes key = next_token(&json);
+        if (is_token(key, "name")) {
+            next_token(&json);
+        } else if (is_token(key, "metadata")) {
+            int depth = 0;
+            do {
+                next_token(&json);
+                depth += (json[-1] == '{') - (json[-1] == '}');
+            } while (depth > 0 && *json);
+        } else if (is_token(key, "type") || (key.length > 4 && memcmp(key.data + key.length - 4, "Type", 4) == 0)) {
+            Bytes value = next_token(&json);
+            if (json[-1] == '"' && !is_token(value, "struct") && !is_token(value, "array") && !is_token(value, "map") &&
+                !is_token(value, "udt"))
+                list_push(arena, &names, arena_strndup(arena, (const char *)value.data, value.length));
+        }
+    }
+    return names;
+}
+
+/* NULL unless the name is that of an interval which the leaf can hold. */
+static const Type *interval_type(Arena *arena, const char *name, const ParquetNode *leaf) {
     static const char *const units[] = {"year", "month", "day", "hour", "minute", "second"};
-    const char *start = arena_printf(arena, "{\"name\":\"%s\",\"type\":\"interval ", node->name);
-    const char *found = find_top_level(spark_schema, start);
-    if (!found || node->repetition == REPETITION_REPEATED) return NULL;
-    found += strlen(start);
-    const char *end = strchrnul(found, '"');
+    if (strncmp(name, "interval ", strlen("interval ")) != 0 || leaf->logical != LOGICAL_NONE) return NULL;
     int first = -1, last = -1;
     for (int unit = UNIT_YEAR; unit <= UNIT_SECOND; unit++) {
-        if (!memmem(found, (size_t)(end - found), units[unit], strlen(units[unit]))) continue;
+        if (!strstr(name, units[unit])) continue;
         if (first < 0) first = unit;
         last = unit;
     }
-    bool months = last <= UNIT_MONTH && node->physical == PHYSICAL_INT32;
-    bool micros = first >= UNIT_DAY && node->physical == PHYSICAL_INT64;
-    if (first < 0 || !(months || micros) || parquet_unreadable(node)) return NULL;
-    return type_interval(arena, (IntervalUnit)first, (IntervalUnit)last);
+    bool months = last <= UNIT_MONTH && leaf->physical == PHYSICAL_INT32;
+    bool micros = first >= UNIT_DAY && leaf->physical == PHYSICAL_INT64;
+    return first >= 0 && (months || micros) ? type_interval(arena, (IntervalUnit)first, (IntervalUnit)last) : NULL;
 }
 
-void parquet_map_schema(Arena *arena, ParquetFile *file, const ParquetNode *root) {
+void parquet_map_schema(Arena *arena, ParquetFile *file, const ParquetNode *root, ParquetNode **leaves) {
+    /* Spark stores an interval as a plain integer, and names its type only in the schema that it adds to the footer. */
     const char *spark_schema = parquet_property(file, PARQUET_SPARK_SCHEMA_KEY);
-    bool has_intervals = spark_schema && strstr(spark_schema, "\"interval ");
+    if (spark_schema && strstr(spark_schema, "\"interval ")) {
+        NameList names = spark_leaf_types(arena, spark_schema);
+        for (uint32_t i = 0; names.count == file->leaf_count && i < names.count; i++)
+            leaves[i]->interval = interval_type(arena, names.items[i], leaves[i]);
+    }
     file->shapes = arena_array(arena, ParquetShape, root->child_count);
     for (uint32_t i = 0; i < root->child_count; i++) {
-        const ParquetNode *node = &root->children[i];
-        file->shapes[i] = map_field(arena, node);
-        const Type *interval = has_intervals ? spark_interval_type(arena, spark_schema, node) : NULL;
-        if (interval && type_is_integral(file->shapes[i].type)) file->shapes[i].type = interval;
-        list_push(arena, &file->fields, (Field){node->name, file->shapes[i].type, true});
+        file->shapes[i] = map_field(arena, &root->children[i]);
+        list_push(arena, &file->fields, (Field){root->children[i].name, file->shapes[i].type, true});
     }
 }
 

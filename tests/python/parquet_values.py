@@ -71,7 +71,9 @@ def random_flat(rng, kind):
     if pa.types.is_date(kind):
         return rng.randrange(-700_000, 2_900_000)
     if pa.types.is_timestamp(kind):
-        return rng.randrange(-(10**9), 4 * 10**9) * {"ms": 10**3, "us": 10**6, "ns": 10**9}[kind.unit] + rng.randrange(999)
+        return rng.randrange(-(10**9), 4 * 10**9) * {"ms": 10**3, "us": 10**6, "ns": 10**9}[kind.unit] + rng.randrange(
+            999
+        )
     return rng.randbytes(kind.byte_width if pa.types.is_fixed_size_binary(kind) else rng.randrange(30))
 
 

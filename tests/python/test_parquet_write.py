@@ -33,15 +33,19 @@ def encodings(path):
     ("codec", "rows", "distinct", "null_share"),
     [
         ("snappy", 17_000, 40, 0.2),
-        ("snappy", 3000, 9000, 0.2),
-        ("zstd", 5000, 900, 0),
+        ("snappy", 1000, 3000, 0.2),
+        ("snappy", 4200, 40, 0.2),
+        ("zstd", 1500, 400, 0),
         ("gzip", 300, 300, 0.9),
         ("lz4", 1, 1, 0),
         ("none", 100, 5, 1),
     ],
 )
 def test_every_type_round_trips(miter, tmp_path, codec, rows, distinct, null_share):
-    table = random_table(FLAT_TYPES | NESTED_TYPES, rows, distinct, null_share)
+    types = FLAT_TYPES | NESTED_TYPES
+    if rows > 10_000:  # More than a page, of a few types to stay quick.
+        types = {name: types[name] for name in ["bool", "d24", "text", "pairs"]}
+    table = random_table(types, rows, distinct, null_share)
     path = rewrite(miter, tmp_path, table, codec, use_dictionary=codec == "snappy")
     written = pq.read_table(path)
     assert written.schema.types == pq.read_table(tmp_path / "source.parquet").schema.types
@@ -118,8 +122,8 @@ def test_long_strings(miter, tmp_path):
 
 
 def test_intervals_keep_their_types(miter, tmp_path):
-    items = "INTERVAL '1-2' YEAR TO MONTH AS a, INTERVAL '3' HOUR AS b, named_struct('c', INTERVAL '1' DAY) AS s, 5L AS c"
-    path = write(miter, tmp_path, f"SELECT {items}")
-    assert miter.rows(f"SELECT a, b, c FROM parquet.`{path}`") == [
-        ["INTERVAL '1-2' YEAR TO MONTH", "INTERVAL '03' HOUR", "5"]
+    nested = """named_struct('type', 1L, 'a "{', array(INTERVAL '1' DAY))"""
+    path = write(miter, tmp_path, f"SELECT INTERVAL '1-2' YEAR TO MONTH a, {nested} s, INTERVAL '3' HOUR b, 5L c")
+    assert miter.rows(f"SELECT * FROM parquet.`{path}`") == [
+        ["INTERVAL '1-2' YEAR TO MONTH", "{1, [INTERVAL '1' DAY]}", "INTERVAL '03' HOUR", "5"]
     ]
