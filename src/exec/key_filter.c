@@ -4,6 +4,10 @@
 #include "vector/compare.h"
 #include "vector/gather.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 enum {
     DENSE_BITS_PER_KEY = 256,
     ALWAYS_DENSE_BITS = 1 << 22, /* Half a megabyte stays in the cache. */
@@ -176,6 +180,44 @@ static ALWAYS_INLINE uint32_t select_in_range_loop(const KeyFilter *filter, cons
 SIMD_KERNEL(uint32_t, select_in_range, (const KeyFilter *filter, const Vector *keys, uint32_t *rows),
             (filter, keys, rows))
 
+#if defined(__x86_64__)
+static TARGET_AVX512 ALWAYS_INLINE __m512i load_longs(const void *values, const uint32_t width, size_t first) {
+    const char *start = (const char *)values + first * width;
+    return width == 8 ? _mm512_loadu_si512(start) : _mm512_cvtepi32_epi64(_mm256_loadu_si256((const __m256i *)start));
+}
+
+/* count is a multiple of 16. */
+static TARGET_AVX512 ALWAYS_INLINE uint32_t select_by_bits(const KeyFilter *filter, const void *values,
+                                                           const uint32_t width, uint32_t count, uint32_t *rows) {
+    __m512i min = _mm512_set1_epi64(filter->min),
+            outside = _mm512_set1_epi64((int64_t)span_of(filter->min, filter->max) + 1);
+    __m512i numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    __m512i low_halves = _mm512_add_epi32(numbers, numbers);
+    uint32_t kept = 0;
+    for (size_t i = 0; i < count; i += 16) {
+        __m512i first = _mm512_min_epu64(_mm512_sub_epi64(load_longs(values, width, i), min), outside);
+        __m512i second = _mm512_min_epu64(_mm512_sub_epi64(load_longs(values, width, i + 8), min), outside);
+        __m512i offsets = _mm512_permutex2var_epi32(first, low_halves, second);
+        __m512i words = _mm512_i32gather_epi32(_mm512_srli_epi32(offsets, 5), filter->bits, 4);
+        __mmask16 passes = _mm512_test_epi32_mask(_mm512_rorv_epi32(words, offsets), _mm512_set1_epi32(1));
+        _mm512_storeu_si512(rows + kept, _mm512_maskz_compress_epi32(passes, numbers));
+        kept += (uint32_t)__builtin_popcount(passes);
+        numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32(16));
+    }
+    return kept;
+}
+
+static TARGET_AVX512 uint32_t select_exact_avx512(const KeyFilter *filter, const Vector *keys, uint32_t *rows) {
+    uint32_t whole = keys->count / 16 * 16;
+    uint32_t kept = keys->width == 8 ? select_by_bits(filter, keys->values, 8, whole, rows)
+                                     : select_by_bits(filter, keys->values, 4, whole, rows);
+    const void *rest = (const char *)keys->values + (size_t)whole * keys->width;
+    uint32_t end = kept + select_ints(filter, rest, keys->width, true, keys->count - whole, rows + kept);
+    for (; kept < end; kept++) rows[kept] += whole;
+    return kept;
+}
+#endif
+
 static ALWAYS_INLINE void locate_loop(const uint64_t *restrict hashes, uint32_t shift, uint32_t count,
                                       uint32_t *restrict places) {
     for (size_t i = 0; i < count; i++) places[i] = (uint32_t)(hashes[i] >> shift);
@@ -206,6 +248,10 @@ static uint32_t select_by_value(const KeyFilter *filter, Arena *scratch, const V
         test_bloom(hashes, words, count, passes);
         return rows_where(passes, count, rows);
     }
+#if defined(__x86_64__)
+    if (filter->exact && cpu_level == CPU_AVX512 && type_width(keys->type) >= 4)
+        return select_exact_avx512(filter, vector_flat(scratch, keys), rows);
+#endif
     if (filter->has_range) return select_in_range(filter, vector_flat(scratch, keys), rows);
     for (uint32_t i = 0; i < count; i++) rows[i] = i;
     return count;
