@@ -53,6 +53,10 @@ static ColumnId source_column(const Step *step, uint32_t input, ColumnId column)
     case PLAN_SORT: return step->sort_limit == NO_LIMIT ? column : 0;
     case PLAN_PROJECT: return demand_column(plan->exprs.items[place]);
     case PLAN_AGGREGATE: return (uint32_t)place < plan->keys.count ? demand_column(plan->keys.items[place]) : 0;
+    case PLAN_WINDOW: /* Whole partitions may go. */
+        list_each (key, plan->keys)
+            if ((*key)->kind == EXPR_COLUMN && (*key)->column == column) return column;
+        return 0;
     case PLAN_UNION: return plan_input(plan, input)->output.items[place].id;
     case PLAN_JOIN: return join_column(step, input, column);
     default: return 0;

@@ -28,13 +28,9 @@ static bool is_join(const Plan *node) {
     return node->kind == PLAN_JOIN;
 }
 
-static const Plan *drop_unused_columns(Optimizer *optimizer, const Plan *plan, bool keep_shared) {
-    return optimizer->query->settings->rules_enabled ? prune_columns(optimizer, plan, keep_shared) : plan;
-}
-
 static const Plan *plan_joins(Optimizer *optimizer, const Plan *plan) {
     const Settings *settings = optimizer->query->settings;
-    if (settings->cbo_enabled) plan = test_extremes(optimizer, plan);
+    if (settings->cbo_enabled) plan = reduce_repeated_scans(optimizer, test_extremes(optimizer, plan));
     if (settings->cbo_enabled || settings->rules_enabled) plan = order_joins(optimizer, plan);
     return plan;
 }
@@ -60,14 +56,16 @@ const Plan *optimize(Query *query, const Plan *plan) {
     if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);
     if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);
     if (has_joins && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, aggregate_early);
-    return finish(&optimizer, drop_unused_columns(&optimizer, plan, false), output);
+    if (rules) plan = prune_fields(&optimizer, prune_columns(&optimizer, plan, false));
+    return finish(&optimizer, plan, output);
 }
 
 const Plan *optimize_again(Query *query, const Plan *plan) {
     Optimizer optimizer = {query, query->arena, .reads_samples = true};
     const Plan *ordered = query->settings->cbo_enabled ? run_pass(&optimizer, plan, order_joins) : plan;
     /* The driver may hold a shared plan's rows already, so its columns must stay. */
-    return finish(&optimizer, drop_unused_columns(&optimizer, ordered, true), plan->output);
+    if (query->settings->rules_enabled) ordered = prune_columns(&optimizer, ordered, true);
+    return finish(&optimizer, ordered, plan->output);
 }
 
 const Plan *optimize_expressions(Query *query, const Plan *node) {

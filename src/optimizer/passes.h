@@ -19,6 +19,9 @@ const Plan *share_common_subplans(Optimizer *optimizer, const Plan *plan);
 /* Drops the columns that nothing reads. With keep_shared, the columns of PLAN_SHARED nodes stay as they are. */
 const Plan *prune_columns(Optimizer *optimizer, const Plan *plan, bool keep_shared);
 
+/* Drops the fields of structs that nothing reads. */
+const Plan *prune_fields(Optimizer *optimizer, const Plan *plan);
+
 /* These take one plan, without its subqueries. */
 
 /* Simplifies every expression. */
@@ -33,6 +36,8 @@ const Plan *tidy_plan(Optimizer *optimizer, const Plan *plan);
 const Plan *order_joins(Optimizer *optimizer, const Plan *plan);
 /* Computes the grouping sets of ROLLUP and CUBE from one another. */
 const Plan *cascade_grouping_sets(Optimizer *optimizer, const Plan *plan);
+/* Reads a table once where two scans of it would each be thinned to the same few keys. */
+const Plan *reduce_repeated_scans(Optimizer *optimizer, const Plan *plan);
 /* Tests EXISTS with an inequality against each key's least and greatest value, where keys have many rows. */
 const Plan *test_extremes(Optimizer *optimizer, const Plan *plan);
 /* Aggregates in part below joins, where that is estimated to save work. */

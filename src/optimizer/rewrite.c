@@ -452,3 +452,20 @@ bool plan_is_unique_on(Arena *arena, const Plan *plan, ColumnList columns) {
     default: return false;
     }
 }
+
+static bool same_names(NameList a, NameList b) {
+    for (uint32_t i = 0; a.count == b.count && i < a.count; i++)
+        if (strcmp(a.items[i], b.items[i]) != 0) return false;
+    return a.count == b.count;
+}
+
+bool table_same(const Table *a, const Table *b) {
+    if (a == b) return true;
+    if (a->format != b->format || a->schema_given || b->schema_given || a->options.count != b->options.count)
+        return false;
+    for (uint32_t i = 0; i < a->options.count; i++)
+        if (strcmp(a->options.items[i].key, b->options.items[i].key) != 0 ||
+            strcmp(a->options.items[i].value, b->options.items[i].value) != 0)
+            return false;
+    return same_names(a->paths, b->paths);
+}

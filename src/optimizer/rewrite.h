@@ -89,6 +89,9 @@ bool plan_only_selects(const Plan *plan);
 /* Whether no two of the plan's rows agree on all these columns. */
 bool plan_is_unique_on(Arena *arena, const Plan *plan, ColumnList columns);
 
+/* Whether two tables are the same files, read in the same way. */
+bool table_same(const Table *a, const Table *b);
+
 static inline bool expr_is_null_literal(const Expr *expr) {
     return expr->kind == EXPR_LITERAL && vector_is_null(expr->value, 0);
 }

@@ -161,6 +161,7 @@ static void test_sample(void *argument) {
     Batch *batch = batch_new(test->scratch, columns.count, BATCH_MAX_ROWS);
     for (uint32_t i = 0; i < columns.count; i++) {
         uint32_t field = test->scan->fields.items[columns_find(test->scan->read, columns.items[i].id)];
+        if (type_is_nested(columns.items[i].type)) return; /* The sample has fields that the scan may leave out. */
         batch->columns[i] = table_sample(query, test->scan->table, field);
         if (!batch->columns[i]) return;
         batch->row_count = MIN(batch->row_count, batch->columns[i]->count);

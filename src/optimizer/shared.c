@@ -126,23 +126,6 @@ typedef struct Comparison {
     ExprList to;
 } Comparison;
 
-static bool same_names(NameList a, NameList b) {
-    for (uint32_t i = 0; a.count == b.count && i < a.count; i++)
-        if (strcmp(a.items[i], b.items[i]) != 0) return false;
-    return a.count == b.count;
-}
-
-static bool same_table(const Table *a, const Table *b) {
-    if (a == b) return true;
-    if (a->format != b->format || a->schema_given || b->schema_given || a->options.count != b->options.count)
-        return false;
-    for (uint32_t i = 0; i < a->options.count; i++)
-        if (strcmp(a->options.items[i].key, b->options.items[i].key) != 0 ||
-            strcmp(a->options.items[i].value, b->options.items[i].value) != 0)
-            return false;
-    return same_names(a->paths, b->paths);
-}
-
 /* All but inputs and expressions. */
 static bool same_settings(const Plan *a, const Plan *b) {
     if (a->kind != b->kind || a->inputs.count != b->inputs.count || a->output.count != b->output.count ||
@@ -154,7 +137,7 @@ static bool same_settings(const Plan *a, const Plan *b) {
         return false;
     for (uint32_t i = 0; i < a->fields.count; i++)
         if (a->fields.items[i] != b->fields.items[i]) return false;
-    return a->kind != PLAN_SCAN || same_table(a->table, b->table);
+    return a->kind != PLAN_SCAN || table_same(a->table, b->table);
 }
 
 static bool same_lists(ExprList a, ExprList b) {

@@ -2,6 +2,7 @@
 
 #include "eval/eval.h"
 #include "optimizer/passes.h"
+#include "types/calendar.h"
 
 /* Finding equal parts of an AND or OR takes quadratic time, so longer lists are left as they are. */
 enum { MAX_COMPARED_PARTS = 256 };
@@ -106,6 +107,26 @@ static const Expr *simplify_not(Optimizer *optimizer, const Expr *expr) {
     }
 }
 
+/* year(d) = 2020 => d >= '2020-01-01' AND d < '2021-01-01', by which a scan can skip row groups. */
+static const Expr *year_as_dates(Arena *arena, const Expr *compare) {
+    enum { LAST_YEAR = 9999 };
+    const Expr *date = compare->args.items[0]->args.items[0], *starts[2];
+    int64_t year = vector_int_at(compare->args.items[1]->value, 0);
+    if (date->kind != EXPR_COLUMN || date->type->id != TYPE_DATE || year < 1 || year > LAST_YEAR) return compare;
+    for (int i = 0; i < 2; i++)
+        starts[i] = expr_integer(arena, date->type, date_from_civil((CivilDate){(int32_t)year + i, 1, 1}));
+    switch (compare->op) {
+    case CMP_EQ:
+        return expr_and(arena, EXPRS(arena, expr_compare(arena, CMP_GE, date, starts[0]),
+                                     expr_compare(arena, CMP_LT, date, starts[1])));
+    case CMP_LT:
+    case CMP_LE: return expr_compare(arena, CMP_LT, date, starts[compare->op == CMP_LE]);
+    case CMP_GT:
+    case CMP_GE: return expr_compare(arena, CMP_GE, date, starts[compare->op == CMP_GT]);
+    default: return compare;
+    }
+}
+
 static const Expr *simplify_compare(Optimizer *optimizer, const Expr *expr) {
     static const CompareOp mirrored[] = {CMP_EQ, CMP_NE, CMP_GT, CMP_GE, CMP_LT, CMP_LE, CMP_NULL_SAFE_EQ};
     Arena *arena = optimizer->arena;
@@ -118,7 +139,8 @@ static const Expr *simplify_compare(Optimizer *optimizer, const Expr *expr) {
     if (expr->op == CMP_NULL_SAFE_EQ && !left->nullable && !right->nullable)
         expr = expr_compare(arena, CMP_EQ, left, right);
     if (expr->op == CMP_EQ && expr_is_boolean(right, true)) return left;
-    return right->kind == EXPR_LITERAL ? simplify_unwrap_cast(arena, expr) : expr;
+    if (right->kind != EXPR_LITERAL) return expr;
+    return expr_calls(left, "year") ? year_as_dates(arena, expr) : simplify_unwrap_cast(arena, expr);
 }
 
 static const Expr *simplify_in(Optimizer *optimizer, const Expr *expr) {

@@ -65,6 +65,7 @@ class Generator:
         self.random = random.Random(seed)
         self.numbers = itertools.count()
         self.common_tables = []
+        self.least_joins = 0
 
     def chance(self, share):
         return self.random.random() < share
@@ -202,7 +203,7 @@ class Generator:
         """FROM and WHERE."""
         joins = self.random.choice([0, 0, 0, 1] if outer else [0, 1, 1, 2, 3, 4][: 2 + 2 * depth])
         sql, columns = self.relation(outer, depth)
-        for _ in range(joins):
+        for _ in range(max(joins, self.least_joins)):
             sql, columns = self.join(sql, columns, outer, depth)
         conditions = [self.link(columns, outer)] if outer and self.chance(0.85) else []
         if self.chance(0.6 if depth else 0.3):
@@ -258,6 +259,10 @@ class Generator:
 
 def make_query(seed):
     generator = Generator(seed)
+    if generator.chance(0.15):
+        # Few of the others are totals over plain joins, which can be aggregated early.
+        generator.least_joins = generator.random.randint(1, 3)
+        return generator.grouped(generator.kinds()[:2], [], 0, with_keys=generator.chance(0.7))
     prefix = ""
     if generator.chance(0.15):
         kinds = generator.kinds()
