@@ -16,10 +16,6 @@ FileFormat file_format_find(const char *name) {
     error_raise("DATA_SOURCE_NOT_FOUND", "The data source `%s` is not supported. Use parquet or csv.", name);
 }
 
-const char *file_format_name(FileFormat format) {
-    return format == FORMAT_CSV ? "csv" : "parquet";
-}
-
 void file_options_check(FileFormat format, OptionList options) {
     list_each (option, options) {
         bool known = format == FORMAT_CSV && csv_is_option(option->key);

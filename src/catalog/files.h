@@ -27,7 +27,6 @@ int fields_find(const Query *query, FieldList fields, const char *name);
 
 /* Raises for a format that miter lacks. */
 FileFormat file_format_find(const char *name);
-const char *file_format_name(FileFormat format);
 /* Raises for an option that the format does not have. */
 void file_options_check(FileFormat format, OptionList options);
 

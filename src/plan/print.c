@@ -269,7 +269,7 @@ void plan_print_node(Buffer *out, const Plan *plan) {
     switch (plan->kind) {
     case PLAN_SCAN:
         print_with_output(out, arena_printf(out->arena, "Relation %s", plan->table->name), plan);
-        buffer_puts(out, plan->table->format == FORMAT_PARQUET ? " parquet" : " csv");
+        buffer_printf(out, " %s", file_format_name(plan->table->format));
         print_condition(out, plan->condition);
         break;
     case PLAN_VALUES:

@@ -4,7 +4,11 @@
 #include "base/options.h"
 #include "vector/vector.h"
 
-typedef enum FileFormat { FORMAT_PARQUET, FORMAT_CSV } FileFormat;
+typedef enum FileFormat { FORMAT_PARQUET, FORMAT_CSV, FORMAT_JSON, FORMAT_TEXT } FileFormat;
+
+static inline const char *file_format_name(FileFormat format) {
+    return (const char *[]){"parquet", "csv", "json", "text"}[format];
+}
 
 typedef struct Table {
     const char *name; /* For plans and messages. */
@@ -13,6 +17,7 @@ typedef struct Table {
     OptionList options;
     FieldList fields; /* The files' columns, then the partition columns. */
     uint32_t partition_field_count;
-    bool schema_given;         /* By the user or the catalog, not read from a file. */
-    struct Snapshot *snapshot; /* The listing and footers read so far; the catalog's own. */
+    const uint32_t *shown_order; /* The fields as `*` lists them; NULL if that is as they are. */
+    bool schema_given;           /* By the user or the catalog, not read from a file. */
+    struct Snapshot *snapshot;   /* The listing and footers read so far; the catalog's own. */
 } Table;
