@@ -147,7 +147,7 @@ static const Vector *value_near(const Values *values, Frames frames, const int64
     int64_t *places = arena_array(values->pass->arena, int64_t, values->pass->count);
     for (uint32_t i = 0, count = values->pass->count; i < count; i++) {
         int64_t place = anchors[i] + offset;
-        places[i] = (place >= starts[i]) & (place < ends[i]) ? place : NO_PLACE;
+        places[i] = ((place >= starts[i]) & (place < ends[i])) ? place : NO_PLACE;
     }
     return fetch(values, places, missing);
 }
