@@ -7,14 +7,20 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from bench import files, joins, report, tpcds, tpch
+from bench import files, groups, joins, report, tpcds, tpch
 from bench.engines import Engine, Limits, Miter, Peer, miter_sql
 from bench.measure import Measurement, measure
 from bench.peers import PEERS
 from bench.workload import Query
 
-SUITES: dict[str, ModuleType] = {"tpch": tpch, "tpcds": tpcds, "joins": joins, "files": files}
-TITLES = {"tpch": "Derived from TPC-H", "tpcds": "Derived from TPC-DS", "joins": "Joins", "files": "Files"}
+SUITES: dict[str, ModuleType] = {"tpch": tpch, "tpcds": tpcds, "joins": joins, "groups": groups, "files": files}
+TITLES = {
+    "tpch": "Derived from TPC-H",
+    "tpcds": "Derived from TPC-DS",
+    "joins": "Joins",
+    "groups": "Groups and windows",
+    "files": "Files",
+}
 
 
 def parse_arguments() -> argparse.Namespace:

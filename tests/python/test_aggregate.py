@@ -136,6 +136,17 @@ def test_distinct_and_collecting(table, keys, options):
     )
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("item", ["dense % 700", "sparse_null", "word", "fraction"])
+def test_groups_finished_under_a_self_join(table, item):
+    ratings = f"WITH r AS (SELECT lone_too % 300 AS person, {item} AS item, x FROM t WHERE id % 20 = 19)"
+    pairs = (
+        "SELECT a.item AS i, b.item AS j, count(*) AS n, sum(a.x * b.x) AS s, count(DISTINCT b.x % 3) AS d "
+        "FROM r a JOIN r b ON a.person = b.person GROUP BY 1, 2"
+    )
+    check(table, f"{ratings} SELECT i, n, count(*), count(DISTINCT j), sum(s), sum(d) FROM ({pairs}) GROUP BY 1, 2")
+
+
 def test_without_keys(table):
     check(table, f"SELECT {AGGREGATES}, corr(x, y), covar_pop(x, y), stddev(money), count(DISTINCT address) FROM t")
 
