@@ -134,7 +134,7 @@ static void send_exchange_filters(JoinRun *run, Arena *arena, const JoinInput *i
     if (!wants_filters(run, !input->side) || !filter_pays(run, input->side, row_count)) return;
     if (join_input_bytes(input) > memory_limit() / FILTER_SHARE || row_count > TABLE_MAX_ROWS) return;
     LoadedRows keys = rows_load((Crew){run->exec}, arena, &run->join->sides[input->side], join_input_store(input),
-                                join_input_pages(input), true);
+                                join_input_pages(input), LOAD_KEYS);
     send_filters(run, input->side, arena, keys.batch, NULL);
 }
 
@@ -185,7 +185,7 @@ static JoinTable *make_table(JoinRun *run, JoinInput *input) {
     const char *size = size_text(run, input);
     size_t used_before = memory_used(), page_bytes = join_input_bytes(input);
     LoadedRows rows = rows_load(all, run->exec->arena, join_build(run->join), join_input_store(input),
-                                join_input_pages(input), false);
+                                join_input_pages(input), LOAD_AND_FREE);
     join_input_destroy(input);
     JoinTable *table = join_table_create(all, run->join, rows, BY_HASHING);
     size_t used_after = memory_used() + page_bytes;

@@ -9,7 +9,8 @@ enum {
     MOST_CHOSEN_BUCKET_BITS =
         10, /* More buckets make each page small. Tables that then outgrow the cache still work. */
     BUCKET_BYTES = 512 * 1024,
-    BUCKETS_SHARE = 64, /* A bucket of the build side should take no more than this share of the memory limit. */
+    STAGED_BYTES_PER_BUCKET = 256 * 1024,
+    BUCKETS_SHARE = 6, /* The tables of all threads should take no more than this share of the memory limit. */
 };
 
 Step *step_create(Query *query, const Plan *plan) {
@@ -71,9 +72,11 @@ static uint32_t choose_bucket_bits(const Query *query, const Plan *build) {
     double bytes = MIN(plan_estimated_bytes(build), 1e18);
     uint32_t for_cache = MIN(bit_length((uint64_t)(bytes / BUCKET_BYTES)), (uint32_t)MOST_CHOSEN_BUCKET_BITS);
     double table_bytes = 2 * bytes + (double)join_table_cost(0, 1) * MIN(build->estimated_rows, 1e15);
-    uint32_t for_memory = bit_length((uint64_t)(table_bytes / (double)memory_limit() * BUCKETS_SHARE));
+    uint32_t for_memory = bit_length(
+        (uint64_t)(table_bytes / (double)memory_limit() * BUCKETS_SHARE * (double)query->settings->thread_count));
     /* Under a tight limit, rows are staged in little room, and many buckets would make tiny pages. */
-    if (for_memory > LEAST_BUCKET_BITS) for_cache = 0;
+    for_cache =
+        MIN(for_cache, bit_length(memory_limit() / STAGED_BYTES_PER_BUCKET / (uint64_t)query->settings->thread_count));
     uint32_t for_threads = MAX(bit_length((uint64_t)query->settings->thread_count * 8), (uint32_t)LEAST_BUCKET_BITS);
     return MIN(MAX(MAX(for_cache, for_memory), for_threads), (uint32_t)EXCHANGE_MAX_BITS);
 }

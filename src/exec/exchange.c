@@ -9,7 +9,7 @@ enum {
     ROWS_PER_BUCKET = 512,
     LEAST_STAGED_ROWS = 32 * 1024,
     MOST_STAGED_ROWS = 512 * 1024,
-    STAGING_SHARE = 16, /* Of the memory limit, for all workers. */
+    STAGING_SHARE = 4, /* Of the memory limit, for all workers. */
 };
 
 typedef struct ExchangeWriters {
@@ -131,7 +131,7 @@ void exchange_finish(Exchange *exchange) {
             if (writer->pages) list_extend(exchange->arena, &bucket->pages, writer->pages[index]);
         list_each (page, bucket->pages) {
             bucket->row_count += (*page)->row_count;
-            bucket->bytes += (*page)->bytes;
+            bucket->bytes += (*page)->unpacked_bytes;
         }
         exchange->row_count += bucket->row_count;
         exchange->bytes += bucket->bytes;
@@ -145,7 +145,8 @@ bool exchange_read(const Exchange *exchange, Worker *worker, uint32_t bucket, Si
 
 PageList exchange_pages(const Exchange *exchange) {
     PageList pages = {0};
-    for (uint32_t i = 0; i < exchange->bucket_count; i++) list_extend(exchange->arena, &pages, exchange->buckets[i].pages);
+    for (uint32_t i = 0; i < exchange->bucket_count; i++)
+        list_extend(exchange->arena, &pages, exchange->buckets[i].pages);
     return pages;
 }
 

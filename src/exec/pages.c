@@ -121,7 +121,7 @@ Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
     }
     ArenaMark mark = arena_mark(worker->scratch);
     PagePlan plan = page_plan(worker->scratch, batch);
-    if (store->is_compact) page_compact(worker->scratch, &plan);
+    if (store->is_compact || shelf->file >= 0) page_compact(worker->scratch, &plan);
     Page *page = arena_alloc(shelf->records, sizeof *page);
     *page = (Page){.bytes = plan.bytes,
                    .unpacked_bytes = plan.unpacked_bytes,
@@ -262,7 +262,7 @@ void row_set_finish(RowSet *rows) {
         for (; next->count && next->items[0]->sequence == sequence; next->items++, next->count--) {
             list_push(rows->exec->arena, &rows->pages, next->items[0]);
             rows->row_count += next->items[0]->row_count;
-            rows->bytes += next->items[0]->bytes;
+            rows->bytes += next->items[0]->unpacked_bytes;
         }
     }
 }

@@ -18,7 +18,8 @@ typedef LIST(Page *) PageList;
 typedef struct PageStore PageStore;
 
 PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t column_count, Metrics *metrics);
-/* Makes later pages compact, as vector/page.h describes. For pages that are read once. */
+/* Makes later pages compact, as vector/page.h describes. For pages that are read once. A store that has spilled does so
+ * anyway. */
 void page_store_compact(PageStore *store);
 /* Copies the batch. When memory is tight, this worker's pages go to disk, so while a worker adds to a store nobody
  * may read that worker's pages in it. */

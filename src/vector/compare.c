@@ -53,9 +53,6 @@ static ALWAYS_INLINE void same_values_loop(const Vector *a, const Vector *b, uin
         same_ints(a->values, b->values, 4, count, same);
     } else if (storage == STORAGE_STRING) {
         const String *first = a->values, *second = b->values;
-        /* Long strings of a large table miss the cache, and the comparison's branches would wait for each. */
-        for (uint32_t i = 0; i < count; i++)
-            if (second[i].length > STRING_INLINE_BYTES) __builtin_prefetch(second[i].pointer);
         for (uint32_t i = 0; i < count; i++) same[i] = string_equal(first + i, second + i);
     } else {
         for (uint32_t i = 0; i < count; i++) same[i] = vector_compare_rows(a, i, b, i) == 0;

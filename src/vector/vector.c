@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/cpu.h"
 #include "vector/gather.h"
 
 static Vector *vector_clone(Arena *arena, const Vector *vector) {
@@ -64,6 +65,15 @@ static const Vector *widen(Arena *arena, const Vector *flat) {
     return wide;
 }
 
+/* The bytes of strings from a large table miss the cache, and whoever reads them would wait for each in turn. */
+static void prefetch_strings(const String *strings, uint32_t count) {
+    for (const String *string = strings; string < strings + count; string++) {
+        const char *bytes = string_bytes(string);
+        __builtin_prefetch(bytes, 0, 2);
+        __builtin_prefetch(bytes + MIN(string->length, 64U) - 1, 0, 2);
+    }
+}
+
 const Vector *vector_flat_narrow(Arena *arena, const Vector *vector) {
     if (vector->form == VECTOR_FLAT) return vector;
     const Vector *entries = vector->entries;
@@ -75,6 +85,9 @@ const Vector *vector_flat_narrow(Arena *arena, const Vector *vector) {
         values_fill(flat->values, entries->values, entries->width, count);
     else
         values_look_up(flat->values, entries->values, entries->count, entries->width, vector->indices, count);
+    bool is_from_afar = vector->form == VECTOR_DICTIONARY && count <= BATCH_MAX_ROWS &&
+                        entries->count * sizeof(String) > CACHED_BYTES / 2;
+    if (is_from_afar && type_storage(vector->type) == STORAGE_STRING) prefetch_strings(flat->values, count);
     for (uint32_t i = 0; i < vector->type->fields.count; i++) {
         const Vector *child = entries->children[i];
         if (vector->type->id != TYPE_STRUCT)

@@ -89,7 +89,7 @@ static bool run_bucket(void *argument, Worker *worker, uint32_t bucket) {
     if (exchange->buckets[bucket].row_count == 0) return true;
     Crew alone = {join->exec, worker};
     LoadedRows rows =
-        rows_load(alone, worker->arena, join_probe(join), exchange->store, exchange->buckets[bucket].pages, false);
+        rows_load(alone, worker->arena, join_probe(join), exchange->store, exchange->buckets[bucket].pages, LOAD_ALL);
     uint32_t count = rows.batch->row_count;
     rows_reorder(alone, &rows,
                  sort_rows(worker->scratch, &rows.batch->columns[run->clustering->column], NULL, 1, count), count);

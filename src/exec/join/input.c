@@ -36,7 +36,7 @@ static bool input_push(Sink *sink, Worker *worker, const Batch *batch) {
     if (input->overflowed) return exchange_rows(input, worker, batch);
     sink_push(&input->kept->sink, worker, batch);
     const PageList *added = &input->kept->added[worker->index];
-    count_kept(input, added->items[added->count - 1]->bytes, batch->row_count);
+    count_kept(input, added->items[added->count - 1]->unpacked_bytes, batch->row_count);
     return true;
 }
 

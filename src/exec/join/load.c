@@ -5,6 +5,7 @@
 
 typedef struct Loading {
     const JoinSide *side;
+    LoadMode mode;
     const PageStore *store;
     PageList pages;
     IndexList starts;
@@ -47,6 +48,7 @@ static bool load_pages(void *argument, Worker *worker, uint32_t run) {
         for (uint32_t i = 0; i < batch->column_count; i++)
             if (loading->columns[i]) load_column(loading, worker, &heap, page, i, batch->columns[i]);
         arena_rewind(worker->scratch, mark);
+        if (loading->mode == LOAD_AND_FREE) page_release(loading->pages.items[page]);
     }
     return true;
 }
@@ -70,10 +72,11 @@ static bool is_key(const JoinSide *side, uint32_t index) {
 }
 
 LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
-                     bool only_keys) {
+                     LoadMode mode) {
     Arena *arena = arena_create(parent), *arrays = arena_create(arena);
     uint32_t column_count = side->prepared.count;
     Loading loading = {side,
+                       mode,
                        store,
                        pages,
                        pages_cut(arrays, pages, SPAN_ROWS),
@@ -86,7 +89,7 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
         loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
     Batch *batch = batch_new(arena, column_count, loading.first_rows[pages.count]);
     for (uint32_t i = 0; i < column_count; i++) {
-        if (only_keys && !is_key(side, i)) continue;
+        if (mode == LOAD_KEYS && !is_key(side, i)) continue;
         loading.columns[i] = vector_new(arrays, side->prepared.items[i].type, batch->row_count);
         loading.columns[i]->nulls = arena_alloc(arrays, batch->row_count);
     }

@@ -9,8 +9,14 @@ typedef struct LoadedRows {
     Batch *batch;  /* Prepared and flat. */
 } LoadedRows;
 
-/* The pages hold the side's input columns. With only_keys, the other columns are left NULL. */
+typedef enum LoadMode {
+    LOAD_ALL,
+    LOAD_KEYS,     /* The other columns are left NULL. */
+    LOAD_AND_FREE, /* Each page is released once it is read, so that its memory serves again at once. */
+} LoadMode;
+
+/* The pages hold the side's input columns. */
 LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
-                     bool only_keys);
+                     LoadMode mode);
 /* Replaces the rows with the `count` that `order` lists. */
 void rows_reorder(Crew crew, LoadedRows *rows, const uint32_t *order, uint32_t count);

@@ -12,7 +12,7 @@
 enum {
     MERGE_RUN_ROWS = 128 * 1024, /* Probe rows sorted at a time. */
     HASH_RUN_ROWS = 16 * 1024,
-    TABLES_SHARE = 5,      /* Of the memory limit, for the tables of all threads. */
+    TABLES_SHARE = 3,      /* Of the memory limit, for the tables of all threads. */
     HEAVY_PAIRS = 1 << 24, /* Two oversized buckets may hold this many pairs however few their bytes. */
     TEST_CHUNKS = 3,
 };
@@ -70,8 +70,8 @@ static bool merge_run(void *argument, Worker *worker, uint32_t run) {
     const Pass *pass = argument;
     const Join *join = pass->shuffle->join;
     PageList pages = some_pages(pass->pages, pass->starts.items[run], pass->starts.items[run + 1]);
-    LoadedRows rows =
-        rows_load((Crew){join->exec, worker}, pass->arena, join_probe(join), pass->shuffle->probe->store, pages, false);
+    LoadedRows rows = rows_load((Crew){join->exec, worker}, pass->arena, join_probe(join), pass->shuffle->probe->store,
+                                pages, LOAD_ALL);
     bool wanted = join_emit_probed(join, worker, pass->table, rows.batch,
                                    join_table_find(pass->table, join, worker->scratch, rows.batch));
     arena_destroy(rows.arena);
@@ -79,7 +79,7 @@ static bool merge_run(void *argument, Worker *worker, uint32_t run) {
 }
 
 static JoinTable *table_of(const Shuffle *shuffle, Crew crew, Arena *arena, PageList pages, IndexMethod method) {
-    LoadedRows rows = rows_load(crew, arena, join_build(shuffle->join), shuffle->build->store, pages, false);
+    LoadedRows rows = rows_load(crew, arena, join_build(shuffle->join), shuffle->build->store, pages, LOAD_ALL);
     return join_table_create(crew, shuffle->join, rows, method);
 }
 
@@ -106,7 +106,7 @@ static uint32_t chunk_end(const Shuffle *shuffle, PageList pages, uint32_t first
     if (shuffle->join->exec->settings->test_spill) return MIN(pages.count, first + pages.count / TEST_CHUNKS + 1);
     uint64_t bytes = 0, rows = 0;
     for (uint32_t end = first; end < pages.count; end++) {
-        bytes += pages.items[end]->bytes;
+        bytes += pages.items[end]->unpacked_bytes;
         rows += pages.items[end]->row_count;
         if (end > first && (join_table_cost(2 * bytes, rows) > budget || rows > TABLE_MAX_ROWS)) return end;
     }
