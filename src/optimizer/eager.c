@@ -115,7 +115,7 @@ static const Expr *partial_term(Split *split, const char *name, const Expr *term
 /* `partial` below the joins and `final` above them. term is NULL for count(*). */
 static const Expr *in_two_steps(Split *split, const char *partial, const char *final, const Expr *term,
                                 const Expr *filter) {
-    bool filters_early = filter && !split->padded && is_early(split, filter);
+    bool filters_early = filter && !split->padded && is_early(split, filter) && !(term && expr_can_raise(term));
     const Expr *early = filters_early ? filter : NULL, *late = filters_early ? NULL : filter;
     keep_columns(split, late);
     const Expr *value = term ? partial_term(split, partial, term, early) : add_partial(split, partial, NULL, early);

@@ -398,8 +398,11 @@ static Estimate estimate_passing(Optimizer *optimizer, const Plan *plan, const E
     if (plan->kind == PLAN_LIMIT) estimate.rows = fmax(0, estimate.rows - (double)plan->offset);
     if (plan->kind == PLAN_LIMIT && plan->limit != NO_LIMIT) estimate.rows = fmin(estimate.rows, (double)plan->limit);
     pass_columns(optimizer, &estimate, plan, input);
-    list_each (column, estimate.columns)
+    list_each (column, estimate.columns) {
         column->filterable &= plan->kind != PLAN_LIMIT && plan->kind != PLAN_SHARED && plan->kind != PLAN_WINDOW;
+        /* Uses of a shared plan have the same values, not independent samples of them. */
+        if (plan->kind == PLAN_SHARED) column->domain = estimate_distinct(column);
+    }
     return estimate;
 }
 

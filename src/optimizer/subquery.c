@@ -315,7 +315,9 @@ static const Plan *join_lateral_row(Outer *outer, const Plan *join, const Plan *
 static const Plan *join_lateral(Outer *outer, const Plan *join, const Plan *right, const Expr *condition) {
     Optimizer *optimizer = outer->optimizer;
     error_check_stack();
-    if (join->join_type <= JOIN_LEFT && is_one_row(right)) return join_lateral_row(outer, join, right, condition);
+    bool is_plain = !condition || !expr_any(condition, needs_join); /* Columns are not replaced inside subqueries. */
+    if (join->join_type <= JOIN_LEFT && is_plain && is_one_row(right))
+        return join_lateral_row(outer, join, right, condition);
     /* What works row by row can as well come after an inner join, where it sees the outer columns. */
     if (join->join_type == JOIN_INNER && (right->kind == PLAN_PROJECT || right->kind == PLAN_GENERATE)) {
         const Plan *below = join_lateral(outer, join, plan_input(right, 0), NULL);
