@@ -9,7 +9,12 @@ from pyspark.sql import types as T
 
 spark = report.start()
 people = spark.createDataFrame(
-    [(1, "Ann", 30, 1.5), (2, "Bo", None, float("nan")), (3, None, 30, None), (4, "東京 is a rather long name", 7, 4.0)],
+    [
+        (1, "Ann", 30, 1.5),
+        (2, "Bo", None, float("nan")),
+        (3, None, 30, None),
+        (4, "東京 is a rather long name", 7, 4.0),
+    ],
     "id INT, name STRING, age INT, score DOUBLE",
 )
 pets = spark.createDataFrame([(1, "cat"), (1, "dog"), (5, "eel")], ["id", "pet"])

@@ -7,7 +7,9 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 spark = report.start()
-rows = spark.createDataFrame([(1, 1.0, "a"), (1, 3.0, None), (2, 5.0, "c"), (None, 7.0, "d")], "k INT, v DOUBLE, s STRING")
+rows = spark.createDataFrame(
+    [(1, 1.0, "a"), (1, 3.0, None), (2, 5.0, "c"), (None, 7.0, "d")], "k INT, v DOUBLE, s STRING"
+)
 other = spark.createDataFrame([(2, "x"), (3, "y")], "k INT, t STRING")
 many = spark.range(100000)
 
