@@ -18,10 +18,32 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-MODULES = ["connect.functions.builtin", "dataframe", "column", "window", "connect.group", "connect.readwriter", "connect.catalog"]
-FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL | doctest.REPORT_ONLY_FIRST_FAILURE
+MODULES = [
+    "connect.functions.builtin",
+    "dataframe",
+    "column",
+    "window",
+    "connect.group",
+    "connect.readwriter",
+    "connect.catalog",
+]
+FLAGS = (
+    doctest.ELLIPSIS
+    | doctest.NORMALIZE_WHITESPACE
+    | doctest.IGNORE_EXCEPTION_DETAIL
+    | doctest.REPORT_ONLY_FIRST_FAILURE
+)
 # Docstrings that need streaming, the JVM, RDDs or files that the package lacks.
-LEFT_OUT = ("readStream", "writeStream", "withWatermark", "sparkContext", ".rdd", "toJSON", "test_support", "registerJava")
+LEFT_OUT = (
+    "readStream",
+    "writeStream",
+    "withWatermark",
+    "sparkContext",
+    ".rdd",
+    "toJSON",
+    "test_support",
+    "registerJava",
+)
 
 
 @contextlib.contextmanager
@@ -31,16 +53,23 @@ def server(target: str) -> Iterator[str]:
         return
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
     command = [target, "serve", "--private", "--port", "0"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
         assert process.stdout
-        yield process.stdout.readline().strip()
+        # With a token proper, PySpark can deadlock when it collects an old session.
+        yield process.stdout.readline().strip().replace(";token=", ";authorization=Bearer%20")
 
 
 def docstrings(module_name: str, names: list[str]) -> Iterator[doctest.DocTest]:
     module = importlib.import_module(f"pyspark.sql.{module_name}")
     for test in doctest.DocTestFinder().find(module):
         sources = "".join(example.source for example in test.examples if not example.options.get(doctest.SKIP))
-        if sources and not any(word in sources for word in LEFT_OUT) and (not names or test.name.split(".")[-1] in names):
+        if (
+            sources
+            and not any(word in sources for word in LEFT_OUT)
+            and (not names or test.name.split(".")[-1] in names)
+        ):
             yield test
 
 
@@ -74,7 +103,10 @@ def main() -> None:
                     failure = failure_of(test, url)
                     failed += [test.name.split(".")[-1]] if failure else []
                     print(failure if options.failures else "", end="", flush=True)
-                print(f"{module}: {len(tests) - len(failed)} of {len(tests)} pass. Failing: {' '.join(failed)}", flush=True)
+                print(
+                    f"{module}: {len(tests) - len(failed)} of {len(tests)} pass. Failing: {' '.join(failed)}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

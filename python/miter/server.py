@@ -40,7 +40,8 @@ def start(options: list[str]) -> str:
         text=True,
     )
     assert process.stdout
-    _url = process.stdout.readline().strip()
+    # As a plain header. Given as a token, it costs gRPC a new thread for every call.
+    _url = process.stdout.readline().strip().replace(";token=", ";authorization=Bearer%20")
     if not _url:
         raise RuntimeError(f"The miter server did not start (status {process.wait()}).")
     atexit.register(process.communicate)

@@ -9,11 +9,12 @@ static const Ast *convert_decimal(Arena *arena, const Pb__Literal__Decimal *deci
     const Ast *exact = ast_fill(arena, arena_printf(arena, "%sBD", decimal->value), (AstList){0});
     if (exact->kind != AST_LITERAL || exact->literal->type->id != TYPE_DECIMAL)
         message_reject("A decimal is not a number.");
-    /* PySpark calls every decimal a DECIMAL(10,0). Spark widens that until the value fits. */
+    /* PySpark calls every decimal a DECIMAL(10,0). Spark Connect widens that until the value fits, while classic Spark
+     * takes the value's own type. */
     const Type *type = exact->literal->type;
     int32_t scale = MAX(type->scale, decimal->scale);
     int64_t precision = MAX((int64_t)type->precision - type->scale + scale, decimal->precision);
-    if (precision > DECIMAL_MAX_PRECISION) return exact;
+    if (precision > DECIMAL_MAX_PRECISION || server_is_private()) return exact;
     type = type_decimal(arena, (uint32_t)precision, (uint32_t)scale);
     int128_t value = 0;
     if (!decimal_parse(decimal->value, strlen(decimal->value), type, &value))
