@@ -57,8 +57,7 @@ def server(target: str) -> Iterator[str]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
         assert process.stdout
-        # With a token proper, PySpark can deadlock when it collects an old session.
-        yield process.stdout.readline().strip().replace(";token=", ";authorization=Bearer%20")
+        yield process.stdout.readline().strip()
 
 
 def docstrings(module_name: str, names: list[str]) -> Iterator[doctest.DocTest]:
@@ -78,6 +77,7 @@ def failure_of(test: doctest.DocTest, url: str) -> str:
 
     spark = test.globs["spark"] = SparkSession.builder.remote(url).getOrCreate()
     spark.client.set_retry_policies([])
+    spark.client.disable_reattachable_execute()  # With it, PySpark can deadlock when it collects an old session.
     report = io.StringIO()
     doctest.DocTestRunner(optionflags=FLAGS).run(test, out=report.write)
     spark.stop()

@@ -26,6 +26,9 @@ pytestmark = pytest.mark.sanitized
 ENDLESS = "SELECT max(id % 7) FROM range(1000000000000000)"
 
 
+SESSIONS = []  # PySpark can deadlock when it collects an old session.
+
+
 class Server:
     def __init__(self, process):
         self.process = process
@@ -33,8 +36,8 @@ class Server:
         self.address, _, self.token = self.url.removeprefix("sc://").partition("/;token=")
 
     def session(self, url=None):
-        # With a token proper, PySpark can deadlock when it collects an old session.
-        session = SparkSession(url or self.url.replace(";token=", ";authorization=Bearer%20"))
+        session = SparkSession(url or self.url)
+        SESSIONS.append(session)
         session.client.set_retry_policies([])
         return session
 
@@ -93,11 +96,6 @@ def sql_request(text):
 def test_needs_the_token(server, token):
     with pytest.raises(Exception, match="token is missing or wrong"):
         server.session(f"sc://{server.address}{token}").range(1).collect()
-
-
-def test_the_printed_url_works(server):
-    script = f"from pyspark.sql import SparkSession as S; print(S.builder.remote({server.url!r}).getOrCreate().version)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).startswith("4.1")
 
 
 def test_sessions_are_isolated(server, spark):

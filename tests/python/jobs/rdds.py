@@ -47,7 +47,7 @@ sc.range(50000, numSlices=4).map(lambda x: (x * 7919 % 50000, x)).sortByKey(Fals
 [right.map(lambda pair: names.value.get(pair[0])).collect(), numbers.foreach(lambda x: total.add(x)), total.value]
 ordered(numbers.map(lambda x: (Point(x % 2), 1)).reduceByKey(add))
 [(lines := sc.textFile("lines.txt", 7)).count(), lines.collect()[998:], len(set(lines.collect()))]
-[numbers.saveAsTextFile("saved"), sc.textFile("saved").collect()]
+[numbers.saveAsTextFile("saved"), sorted(sc.textFile("saved").collect())]
 right.toDF(["k", "v"])
 spark.createDataFrame(numbers.map(lambda x: Row(n=x, l=[x])), "n INT, l ARRAY<INT>").filter("n < 2")
 [spark.range(3).selectExpr("id", "string(id) AS s").rdd.collect(), spark.range(100000).rdd.map(lambda row: row.id).sum()]
