@@ -12,10 +12,6 @@ ColumnId demand_column(const Expr *expr) {
     return expr->kind == EXPR_COLUMN ? expr->column : 0;
 }
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
 static bool shows_partition(const Expr *expr) {
     return expr->kind == EXPR_CALL && strcmp(expr->function->name, "spark_partition_id") == 0;
 }
@@ -69,7 +65,7 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
     bool streams = plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT;
     Demand below = {.observes_partitions =
                         (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
-    if (!plan_visit_exprs(plan, is_deterministic, NULL)) return below;
+    if (!node_is_deterministic(plan)) return below;
     list_each (filter, demand.filters) {
         ColumnId column = source_column(step, input, filter->column);
         if (column) list_push(arena, &below.filters, (ColumnFilter){column, filter->filter});

@@ -34,10 +34,6 @@ void driver_enter(Driver *driver, Step *step) {
     if (driver->measures) driver->exec->phase = &step->metrics;
 }
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
 static bool streams_from_repartition(const Plan *plan) {
     while (plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT ||
            (plan->kind == PLAN_SORT && plan->within_partitions))
@@ -48,8 +44,7 @@ static bool streams_from_repartition(const Plan *plan) {
 static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
     Step *input = step_input(driver->query, step, index);
     bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
-    if (!is_numbered && !plan_visit_exprs(step->plan, is_deterministic, NULL))
-        sink = numbering_create(driver->exec, sink);
+    if (!is_numbered && !node_is_deterministic(step->plan)) sink = numbering_create(driver->exec, sink);
     sink = driver_meter(driver, input, step, sink);
     if (ends_stage)
         driver_run_stage(driver, input, demand, sink);

@@ -19,13 +19,9 @@ typedef struct Chain {
     Demand demand; /* On the scan. */
 } Chain;
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
 /* The scan's column for a key, if only filters and projections lie between them; else 0. */
 static ColumnId scan_column(const Plan *plan, ColumnId column) {
-    for (; column && plan_visit_exprs(plan, is_deterministic, NULL); plan = plan_input(plan, 0)) {
+    for (; column && node_is_deterministic(plan); plan = plan_input(plan, 0)) {
         if (plan->kind == PLAN_SCAN) return column;
         if (plan->kind == PLAN_PROJECT)
             column = demand_column(plan->exprs.items[columns_find(plan->output, column)]);

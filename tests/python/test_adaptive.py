@@ -11,7 +11,7 @@ import duckdb
 import pytest
 
 TABLES = {
-    "facts": "SELECT i AS id, (hash(i % 120000) >> 1)::BIGINT AS k, i % 1000 AS small, i % 7 AS v FROM range(400000) t(i)",
+    "facts": "SELECT i AS id, (hash(i % 120000) >> 1)::BIGINT AS k, i % 7 AS v FROM range(400000) t(i)",
     "dims": "SELECT (hash(i) >> 1)::BIGINT AS k, i % 10 AS g, 'label number ' || i AS label FROM range(100000) t(i)",
     "hot": """SELECT i AS id, CASE WHEN i % 50 = 1 THEN NULL WHEN i % 2 = 0 THEN (hash(5) >> 1)::BIGINT
         ELSE (hash(i % 130000) >> 1)::BIGINT END AS k, i % 7 AS v FROM range(400000) t(i)""",
@@ -54,7 +54,9 @@ def engines(miter, tmp_path_factory):
 
 def joined(kind, left="facts", right="dims", hint=""):
     right_columns = "" if kind in ("SEMI", "ANTI") else ", count(r.k), sum(r.g)"
-    return f"SELECT {hint} count(*), count(l.k), sum(l.v){right_columns} FROM {left} l {kind} JOIN {right} r ON l.k = r.k"
+    return (
+        f"SELECT {hint} count(*), count(l.k), sum(l.v){right_columns} FROM {left} l {kind} JOIN {right} r ON l.k = r.k"
+    )
 
 
 def test_small_partitions_are_coalesced(engines):
@@ -146,7 +148,8 @@ def scanned_rows(plan, table):
 
 
 def test_runtime_filter_passes_through_an_aggregate_and_a_join(engines):
-    sql = """SELECT count(*), sum(n) FROM (SELECT f.k, count(*) AS n FROM facts f LEFT JOIN hot h ON f.id = h.id GROUP BY f.k) a
+    sql = """SELECT count(*), sum(n) FROM (SELECT f.k, count(*) AS n
+        FROM facts f LEFT JOIN hot h ON f.id = h.id GROUP BY f.k) a
         JOIN dims d ON a.k = d.k WHERE d.label LIKE '%777%'"""
     final, _ = engines.check(sql)
     assert "as a runtime filter" in final
@@ -188,7 +191,8 @@ def test_many_to_many_join_is_clustered_for_its_aggregate(engines):
 def test_repartition_is_done_only_when_observed(engines):
     final, _ = engines.check("SELECT sum(v) FROM (SELECT /*+ REPARTITION(2000) */ v FROM facts) t")
     assert "Exchange" not in final or "skipped" in final
-    sql = "SELECT p, count(*) FROM (SELECT spark_partition_id() AS p FROM (SELECT /*+ REPARTITION(4) */ * FROM range(100))) GROUP BY p"
+    numbered = "SELECT spark_partition_id() AS p FROM (SELECT /*+ REPARTITION(4) */ * FROM range(100))"
+    sql = f"SELECT p, count(*) FROM ({numbered}) GROUP BY p"
     assert sorted(engines.miter.rows(sql)) == [[str(partition), "25"] for partition in range(4)]
 
 
@@ -200,11 +204,34 @@ def test_one_key_larger_than_memory(engines, kind):
     assert "spilled=" in final
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*), sum(n), max(n) FROM (SELECT id - id % 2, count(*) AS n FROM hot GROUP BY 1, k) t",
+        "SELECT count(*), sum(n), max(n) FROM (SELECT k, count(DISTINCT id) AS n FROM hot GROUP BY k) t",
+        "SELECT count(*) FROM (SELECT DISTINCT id, k FROM hot) t",
+        "SELECT id FROM hot ORDER BY k NULLS FIRST, id OFFSET 399990",
+    ],
+)
+def test_other_breakers_spill_with_a_hot_key(engines, sql):
+    final, _ = engines.check(sql, {}, "--memory", "4MB")
+    assert "spilled=" in final
+
+
 SPILLING = "SELECT count(*) FROM range({0}) a JOIN range({0}) b ON a.id * 7919 = b.id * 7919"
 
 
 def test_spill_files_are_gone_after_a_kill(miter, tmp_path):
-    command = [miter.path, "sql", "--memory", "20MB", "--conf", f"spark.local.dir={tmp_path}", "-e", SPILLING.format(10**9)]
+    command = [
+        miter.path,
+        "sql",
+        "--memory",
+        "20MB",
+        "--conf",
+        f"spark.local.dir={tmp_path}",
+        "-e",
+        SPILLING.format(10**9),
+    ]
     with subprocess.Popen(command) as process:
         descriptors = f"/proc/{process.pid}/fd"
         while not any(str(tmp_path) in os.path.realpath(f"{descriptors}/{name}") for name in os.listdir(descriptors)):

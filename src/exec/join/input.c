@@ -5,8 +5,8 @@
 #include "vector/compare.h"
 
 static void count_kept(JoinInput *input, uint64_t bytes, uint64_t rows) {
-    bytes = input->kept_bytes += bytes;
-    rows = input->kept_rows += rows;
+    bytes += atomic_fetch_add(&input->kept_bytes, bytes);
+    rows += atomic_fetch_add(&input->kept_rows, rows);
     if (bytes > input->most_kept_bytes || rows > TABLE_MAX_ROWS ||
         bytes + join_table_cost(bytes, rows) > input->most_table_cost)
         input->overflowed = true;
