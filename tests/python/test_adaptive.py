@@ -165,7 +165,8 @@ def test_runtime_filter_spares_a_kept_side_and_a_limit(engines):
 
 
 def test_band_gets_a_range_join(engines):
-    sql = "SELECT count(*), sum(b.id) FROM facts a JOIN hot b ON a.v = b.v AND a.id BETWEEN b.id - 20 AND b.id + 15"
+    sql = """SELECT count(*), sum(b.id) FROM facts a JOIN hot b ON a.v = b.v AND a.id BETWEEN b.id - 20 AND b.id + 15
+        WHERE a.id < 9000 AND b.id < 6000"""
     final, initial = engines.check(sql)
     assert "RangeJoin" in final
     assert "RangeJoin" in initial
