@@ -38,7 +38,7 @@ typedef struct Estimates {
     double scale; /* The table's files for each one surveyed. */
     double row_count, bytes;
     LIST(SurveyedGroup) groups;
-    CsvFile *csv;
+    RecordFile *records;
     FieldEstimate *fields;
 } Estimates;
 
@@ -102,17 +102,19 @@ static void survey(void *argument) {
     list_each (item, estimates->files) {
         ListedFile *file = *item;
         estimates->bytes += (double)file->local.source.size * estimates->scale;
-        if (table->format == FORMAT_CSV) continue;
+        if (snapshot->records) continue;
         const ParquetFile *footer = listed_file_footer(snapshot->query, file);
         estimates->row_count += (double)footer->row_count * estimates->scale;
         for (uint32_t i = 0; i < footer->row_group_count; i++)
             if (footer->row_groups[i].row_count) list_push(arena, &estimates->groups, {file, footer, i});
     }
-    if (table->format != FORMAT_CSV || estimates->files.count == 0) return;
+    if (!snapshot->records || estimates->files.count == 0) return;
     const ByteSource *first = &estimates->files.items[0]->local.source;
-    if (csv_is_streamed(snapshot->csv, first)) {
-        estimates->csv = csv_open(arena, snapshot->csv, first, table_data_fields(table), table->schema_given);
-        estimates->row_count = csv_estimate_rows(estimates->csv) * estimates->bytes / fmax(1, (double)first->size);
+    if (record_is_streamed(snapshot->records, first)) {
+        estimates->records =
+            record_open(arena, snapshot->records, first, table_data_fields(table), table->schema_given);
+        estimates->row_count =
+            record_estimate_rows(estimates->records, arena) * estimates->bytes / fmax(1, (double)first->size);
     } else {
         enum { GUESSED_BYTES_PER_VALUE = 3 };
         estimates->row_count = estimates->bytes / GUESSED_BYTES_PER_VALUE / table->fields.count;
@@ -187,12 +189,13 @@ static bool take_first_batch(void *context, Batch *batch) {
 
 static void take_sample(void *argument) {
     FieldQuestion *question = argument;
-    CsvFile *csv = question->estimates->csv;
-    if (!csv)
+    RecordFile *records = question->estimates->records;
+    RecordColumns wanted = {{&question->field, 1},
+                            {&question->estimates->snapshot->table->fields.items[question->field], 1}};
+    if (!records)
         sample_parquet(question);
-    else if (csv_split_count(csv))
-        csv_read_split(csv, 0, (IndexList){&question->field, 1}, SAMPLE_ROWS, question->scratch, take_first_batch,
-                       question->sample);
+    else if (record_split_count(records))
+        record_read_split(records, 0, wanted, SAMPLE_ROWS, question->scratch, take_first_batch, question->sample);
 }
 
 const Vector *table_sample(Query *query, const Table *table, uint32_t field) {

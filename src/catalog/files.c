@@ -11,14 +11,15 @@ static const char *const common_options[] = {
 };
 
 FileFormat file_format_find(const char *name) {
-    if (strcasecmp(name, "parquet") == 0) return FORMAT_PARQUET;
-    if (strcasecmp(name, "csv") == 0) return FORMAT_CSV;
-    error_raise("DATA_SOURCE_NOT_FOUND", "The data source `%s` is not supported. Use parquet or csv.", name);
+    for (FileFormat format = FORMAT_PARQUET; format <= FORMAT_TEXT; format++)
+        if (strcasecmp(name, file_format_name(format)) == 0) return format;
+    error_raise("DATA_SOURCE_NOT_FOUND", "The data source `%s` is not supported. Use parquet, csv, json or text.",
+                name);
 }
 
 void file_options_check(FileFormat format, OptionList options) {
     list_each (option, options) {
-        bool known = format == FORMAT_CSV && csv_is_option(option->key);
+        bool known = format != FORMAT_PARQUET && record_is_option(file_format_name(format), option->key);
         for (size_t i = 0; i < ARRAY_COUNT(common_options); i++)
             known |= strcasecmp(common_options[i], option->key) == 0;
         if (!known)
@@ -126,26 +127,28 @@ static FieldList merge_parquet_schemas(Query *query, const Table *table) {
     return merged;
 }
 
-static FieldList infer_csv_schema(Query *query, const Table *table, const ListedFile *last_file) {
-    const CsvOptions *options = table->snapshot->csv;
-    Arena *scratch = arena_create(query->arena);
-    FieldList fields = csv_fields(csv_open(scratch, options, &last_file->local.source, (FieldList){0}, false));
-    if (options_boolean(table->options, "inferSchema", false)) {
-        TableFileList files = snapshot_select(query, table, (PartitionFilter){0}).files;
-        CsvFile **opened = arena_array(scratch, CsvFile *, files.count);
-        for (uint32_t i = 0; i < files.count; i++)
-            opened[i] = csv_open(scratch, options, files.items[i]->source, fields, false);
-        if (files.count) fields = csv_infer_types(query, opened, files.count);
+static FieldList infer_record_schema(Query *query, const Table *table, const ListedFile *last_file) {
+    const RecordFormat *format = table->snapshot->records;
+    TableFileList files = {0};
+    if (record_infers_from_all(format)) files = snapshot_select(query, table, (PartitionFilter){0}).files;
+    const ByteSource **sources = arena_array(query->arena, const ByteSource *, files.count);
+    for (uint32_t i = 0; i < files.count; i++) sources[i] = files.items[i]->source;
+    FieldList fields =
+        record_infer_fields(query, format, last_file ? &last_file->local.source : NULL, sources, files.count);
+    for (uint32_t i = 0; table->format == FORMAT_JSON && i < fields.count; i++) {
+        const Field *first = &fields.items[fields_find(query, fields, fields.items[i].name)];
+        if (first != &fields.items[i])
+            error_raise("COLUMN_ALREADY_EXISTS",
+                        "The keys `%s` and `%s` in %s differ only in letter case. Set spark.sql.caseSensitive to true.",
+                        first->name, fields.items[i].name, table->paths.items[0]);
     }
-    fields = type_copy(query->arena, type_struct(scratch, fields))->fields;
-    arena_destroy(scratch);
     return fields;
 }
 
 static FieldList infer_schema(Query *query, const Table *table, ListedFile *last_file) {
     FieldList fields = {0};
-    if (last_file && table->format == FORMAT_CSV) {
-        fields = infer_csv_schema(query, table, last_file);
+    if (table->format == FORMAT_TEXT || (last_file && table->snapshot->records)) {
+        fields = infer_record_schema(query, table, last_file);
     } else if (last_file && options_boolean(table->options, "mergeSchema", false)) {
         fields = merge_parquet_schemas(query, table);
     } else if (last_file) {
@@ -170,8 +173,8 @@ static void find_fields(Query *query, Table *table, const TableSpec *spec) {
     /* Inference may list all the files, for which the partition fields must be known. */
     set_fields(query, table, (FieldList){0}, discovery.partition_fields);
     FieldList fields = spec->schema ? *spec->schema : infer_schema(query, table, discovery.last_file);
-    if (spec->format == FORMAT_CSV) csv_check_types(fields);
     set_fields(query, table, fields, discovery.partition_fields);
+    if (table->snapshot->records) record_check_fields(scratch, table->snapshot->records, table_data_fields(table));
     /* A header that repeats a partition column has a name that the data fields lack. */
     if (spec->format == FORMAT_CSV && table_data_fields(table).count < fields.count) table->schema_given = true;
     arena_destroy(scratch);
@@ -222,7 +225,8 @@ const Table *table_open_spec(Query *query, const TableSpec *spec) {
         if (strcmp(other->table_key, snapshot->table_key) == 0) return other->table;
         if (strcmp(other->listing_key, snapshot->listing_key) == 0) snapshot->listing = other->listing;
     }
-    if (spec->format == FORMAT_CSV) snapshot->csv = csv_options(arena, query->settings, spec->options);
+    if (spec->format != FORMAT_PARQUET)
+        snapshot->records = record_format(arena, query->settings, file_format_name(spec->format), spec->options);
     if (!snapshot->listing) snapshot->listing = listing_create(query, options);
 
     Table *table = arena_new(arena, Table);

@@ -8,7 +8,7 @@ typedef struct SelectedFile {
     ListedFile *listed;
     const Folder *folder;
     atomic_bool checked;
-    _Atomic(CsvFile *) csv;
+    _Atomic(RecordFile *) records;
 } SelectedFile;
 
 typedef struct Partition {
@@ -182,9 +182,10 @@ static bool stop_at_first_row(void *context, Batch *batch) {
 static bool file_has_rows(const Snapshot *snapshot, Arena *scratch, ListedFile *file) {
     const Table *table = snapshot->table;
     if (table->format == FORMAT_PARQUET) return listed_file_footer(snapshot->query, file)->row_count > 0;
-    CsvFile *csv = csv_open(scratch, snapshot->csv, &file->local.source, table_data_fields(table), table->schema_given);
-    for (uint32_t split = 0; split < csv_split_count(csv); split++)
-        if (!csv_read_split(csv, split, (IndexList){0}, 1, scratch, stop_at_first_row, NULL)) return true;
+    RecordFile *records =
+        record_open(scratch, snapshot->records, &file->local.source, table_data_fields(table), table->schema_given);
+    for (uint32_t split = 0; split < record_split_count(records); split++)
+        if (!record_read_split(records, split, (RecordColumns){0}, 1, scratch, stop_at_first_row, NULL)) return true;
     return false;
 }
 
@@ -265,13 +266,14 @@ const ParquetFile *table_file_parquet(const Table *table, TableFile *file) {
     return footer;
 }
 
-CsvFile *table_file_csv(const Table *table, TableFile *file) {
+RecordFile *table_file_records(const Table *table, TableFile *file) {
     SelectedFile *selected = (SelectedFile *)file;
-    CsvFile *known = atomic_load(&selected->csv);
+    RecordFile *known = atomic_load(&selected->records);
     if (known) return known;
     Arena *arena = arena_create(table->snapshot->query->arena);
-    CsvFile *csv = csv_open(arena, table->snapshot->csv, file->source, table_data_fields(table), table->schema_given);
-    if (atomic_compare_exchange_strong(&selected->csv, &known, csv)) return csv;
+    RecordFile *records =
+        record_open(arena, table->snapshot->records, file->source, table_data_fields(table), table->schema_given);
+    if (atomic_compare_exchange_strong(&selected->records, &known, records)) return records;
     arena_destroy(arena);
     return known;
 }

@@ -42,7 +42,7 @@ const Expr *snapshot_extreme(Query *query, const Table *table, PartitionFilter f
 
 /* What format/ knows of one file, read once and kept for the query. Thread-safe. */
 const struct ParquetFile *table_file_parquet(const Table *table, TableFile *file);
-struct CsvFile *table_file_csv(const Table *table, TableFile *file);
+struct RecordFile *table_file_records(const Table *table, TableFile *file);
 
 /* A hash of the names, sizes and times of all the files of all the tables that the query has opened. */
 uint64_t snapshots_fingerprint(Query *query);

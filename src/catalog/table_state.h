@@ -3,8 +3,8 @@
 
 #include "catalog/files.h"
 #include "catalog/snapshot.h"
-#include "format/csv.h"
 #include "format/parquet.h"
+#include "format/records.h"
 #include "storage/listing.h"
 
 typedef struct Snapshot {
@@ -13,8 +13,8 @@ typedef struct Snapshot {
     const Table *table;
     const char *table_key, *listing_key; /* Uses of one table share it all, and tables of one path the listing. */
     Listing *listing;
-    const CsvOptions *csv;
-    const char *schema_path; /* The one file that gave the schema; NULL if it was given or merged. */
+    const RecordFormat *records; /* NULL for Parquet. */
+    const char *schema_path;     /* The one file that gave the schema; NULL if it was given or merged. */
     struct Estimates *estimates;
 } Snapshot;
 

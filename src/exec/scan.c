@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "exec/scan_state.h"
-#include "format/csv.h"
+#include "format/records.h"
 #include "plan/print.h"
 
 /* Morsels depend on the data alone, never on the number of threads, because seeded functions count by them.
@@ -52,7 +52,7 @@ static void open_file(void *argument, uint32_t task, uint32_t worker) {
     const Table *table = scan->plan->table;
     ScanFile *file = &opening->files[task];
     if (table->format != FORMAT_PARQUET) {
-        file->csv = table_file_csv(table, file->table_file);
+        file->records = table_file_records(table, file->table_file);
         return;
     }
     file->parquet = table_file_parquet(table, file->table_file);
@@ -76,7 +76,7 @@ static ScanFile *open_files(Scan *scan) {
 
 static void add_morsels(Scan *scan, const ScanFile *file) {
     uint32_t before = scan->morsels.count;
-    for (uint32_t split = 0; file->csv && split < csv_split_count(file->csv); split++)
+    for (uint32_t split = 0; file->records && split < record_split_count(file->records); split++)
         list_push(scan->arena, &scan->morsels, (Morsel){file, split});
     for (uint32_t group = 0; file->parquet && group < file->parquet->row_group_count; group++) {
         uint64_t row_count = file->parquet->row_groups[group].row_count;
@@ -203,7 +203,7 @@ static void describe_filters(Buffer *out, const Plan *plan) {
 const char *scan_describe(Query *query, const Plan *plan) {
     const Table *table = plan->table;
     Buffer out = {query->arena};
-    buffer_printf(&out, "FileScan %s [", table->format == FORMAT_PARQUET ? "parquet" : "csv");
+    buffer_printf(&out, "FileScan %s [", file_format_name(table->format));
     FieldList stored = {0};
     for (uint32_t i = 0; i < plan->read.count; i++) {
         Column column = plan->read.items[i];

@@ -3,8 +3,8 @@
  * A page of b or c in which no row is left is never read from the file. */
 #include "base/cpu.h"
 #include "exec/scan_state.h"
-#include "format/csv.h"
 #include "format/parquet_runs.h"
+#include "format/records.h"
 
 /* About what reading and decompressing a byte costs. */
 static const double NANOS_PER_BYTE = 0.5;
@@ -15,7 +15,7 @@ typedef struct ScanWorker {
     Scan *scan;
     Worker *worker;
     ParquetReader **readers; /* NULL for a partition column. */
-    IndexList csv_fields;
+    RecordColumns record_columns;
     StepRunner *runners;   /* In their present order. */
     uint32_t *last_runner; /* For each column, the last that needs it; past them all for the output. */
 
@@ -41,11 +41,13 @@ static ScanWorker *scan_worker(Scan *scan, Worker *worker) {
                           .vectors = arena_array(arena, const Vector *, plan->read.count)};
     for (uint32_t i = 0; i < plan->read.count; i++) {
         if (scan->columns[i].partition != NOT_PARTITION) continue;
-        if (plan->table->format == FORMAT_PARQUET)
+        if (plan->table->format == FORMAT_PARQUET) {
             state->readers[i] =
                 parquet_reader_create(arena, scan->columns[i].field.type, scan->exec->settings->case_sensitive);
-        else
-            list_push(arena, &state->csv_fields, plan->fields.items[i]);
+        } else {
+            list_push(arena, &state->record_columns.places, plan->fields.items[i]);
+            list_push(arena, &state->record_columns.fields, scan->columns[i].field);
+        }
     }
     for (uint32_t i = 0; i < scan->steps.count; i++)
         state->runners[i] = step_runner(arena, scan->exec->query, scan->steps.items[i]);
@@ -209,7 +211,7 @@ static bool read_parquet(ScanWorker *state) {
     return true;
 }
 
-static bool consume_csv(void *context, Batch *batch) {
+static bool consume_records(void *context, Batch *batch) {
     ScanWorker *state = context;
     if (batch->row_count == 0) return true;
     start_batch(state, state->rows.first + state->rows.span, batch->row_count);
@@ -226,10 +228,10 @@ bool scan_read(Scan *scan, Worker *worker, uint32_t morsel, Sink *sink) {
     state->position = 0;
     state->rows = (ParquetRows){0};
     ArenaMark mark = arena_mark(worker->scratch);
-    struct CsvFile *csv = state->morsel->file->csv;
-    bool wanted = csv ? csv_read_split(csv, state->morsel->part, state->csv_fields, scan->exec->batch_rows,
-                                       worker->scratch, consume_csv, state)
-                      : read_parquet(state);
+    RecordFile *records = state->morsel->file->records;
+    bool wanted = records ? record_read_split(records, state->morsel->part, state->record_columns,
+                                              scan->exec->batch_rows, worker->scratch, consume_records, state)
+                          : read_parquet(state);
     arena_rewind(worker->scratch, mark);
     for (StepRunner *runner = state->runners; runner < state->runners + scan->steps.count; runner++) {
         runner->step->rows_in += runner->total_in;

@@ -27,12 +27,12 @@ typedef struct ScanFile {
     TableFile *table_file;
     const ParquetFile *parquet;
     int *fields; /* For each column, its place in the Parquet file. */
-    struct CsvFile *csv;
+    struct RecordFile *records;
 } ScanFile;
 
 typedef struct Morsel {
     const ScanFile *file;
-    uint32_t part;               /* The row group, or the CSV split. */
+    uint32_t part;               /* The row group, or the split of a file of text. */
     uint64_t first_row, end_row; /* Within the row group. */
 } Morsel;
 

@@ -2,11 +2,12 @@
 
 #include "catalog/layout.h"
 #include "catalog/partition_folders.h"
-#include "format/csv_writer.h"
 #include "format/parquet_writer.h"
+#include "format/records.h"
+#include "format/text_codec.h"
 
 enum {
-    CSV_PIECE_BYTES = 512 << 10,
+    TEXT_PIECE_BYTES = 512 << 10,
     /* A row group this long ends where its worker moves on to another morsel. The rows on either side of that gap lie
      * far apart in the source, and together they would widen the group's ranges. */
     ROWS_WORTH_A_GROUP = 64 << 10,
@@ -21,7 +22,7 @@ struct FileMaker {
     FieldList data_fields;
     const char *extension;
     uint64_t max_rows;
-    const CsvOptions *csv;
+    const RecordFormat *records;
     ParquetWriteOptions parquet;
     ParquetPropertyList properties;
     WrittenFileList *written; /* Per worker. */
@@ -35,7 +36,7 @@ struct OutputFile {
     uint64_t row_count;
     uint64_t last_sequence, rows_since_flush;
     ParquetWriter *parquet;
-    CsvEncoder *encoder;
+    TextEncoder *encoder;
     Buffer text;
 };
 
@@ -75,9 +76,9 @@ FileMaker *file_maker_create(Exec *exec, const WriteSpec *spec, Commit *commit) 
         prepare_parquet(maker);
         return maker;
     }
-    csv_check_types(maker->data_fields);
-    maker->csv = csv_options(exec->arena, exec->settings, spec->options);
-    maker->extension = csv_file_extension(maker->csv);
+    maker->records = record_format(exec->arena, exec->settings, file_format_name(spec->format), spec->options);
+    record_check_fields(exec->arena, maker->records, maker->data_fields);
+    maker->extension = record_file_extension(exec->arena, maker->records);
     return maker;
 }
 
@@ -100,10 +101,10 @@ static void start_file(OutputFile *output, Worker *worker) {
     Arena *arena = output->file_arena = arena_create(output->arena);
     output->current.file = output->staged = commit_create_file(maker->commit, worker->arena);
     output->row_count = output->rows_since_flush = 0;
-    if (maker->csv) {
-        output->encoder = csv_encoder_create(arena, maker->csv);
+    if (maker->records) {
+        output->encoder = text_encoder_create(arena, maker->spec->options);
         output->text = (Buffer){arena};
-        csv_write_header(&output->text, maker->csv, maker->data_fields);
+        record_write_header(&output->text, maker->records, maker->data_fields);
     } else {
         output->parquet = parquet_writer_create(arena, maker->data_fields, maker->parquet, write_bytes, output->staged);
     }
@@ -149,8 +150,8 @@ static void write_rows(OutputFile *output, Worker *worker, const Batch *rows) {
         parquet_writer_append(output->parquet, worker->scratch, rows);
         return;
     }
-    csv_write_rows(&output->text, worker->scratch, output->maker->csv, rows);
-    if (output->text.length >= CSV_PIECE_BYTES) output_flush(output, worker);
+    record_write_rows(&output->text, worker->scratch, output->maker->records, output->maker->data_fields, rows);
+    if (output->text.length >= TEXT_PIECE_BYTES) output_flush(output, worker);
 }
 
 void output_write(OutputFile *output, Worker *worker, const Batch *batch) {
@@ -180,7 +181,7 @@ void output_flush(OutputFile *output, Worker *worker) {
         parquet_writer_flush(output->parquet, worker->scratch);
         return;
     }
-    Buffer bytes = csv_encode(output->encoder, worker->scratch, output->text);
+    Buffer bytes = text_encode(output->encoder, worker->scratch, output->text);
     staged_file_write(output->staged, bytes.data, bytes.length);
     output->text.length = 0;
 }

@@ -15,8 +15,6 @@ const CsvOptions *csv_options(Arena *arena, const Settings *settings, OptionList
 
 /* Raises for a field whose type CSV cannot hold. */
 void csv_check_types(FieldList fields);
-/* False for a file that csv_open has to decompress or convert as a whole. */
-bool csv_is_streamed(const CsvOptions *options, const ByteSource *source);
 
 /* Reads the header and matches it to the fields, which are all of the file's columns. With no fields, they are the
  * file's own, as strings. */

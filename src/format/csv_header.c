@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "format/csv_state.h"
+#include "format/text_codec.h"
 
 enum {
     HEAD_BYTES = 16 << 10,
@@ -232,7 +233,7 @@ CsvFile *csv_open(Arena *arena, const CsvOptions *options, const ByteSource *sou
     CsvFile *file = arena_new(arena, CsvFile);
     *file = (CsvFile){.options = options,
                       .dialect = options->dialect,
-                      .source = csv_decode(arena, options, source),
+                      .source = text_decode(arena, options->encoding, source),
                       .fields = fields,
                       .corrupt_field = -1,
                       .mode = options->mode};

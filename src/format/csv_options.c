@@ -1,6 +1,7 @@
 #include <strings.h>
 
 #include "format/csv_state.h"
+#include "format/text_codec.h"
 
 static const char *const option_names[] = {
     "sep",
@@ -113,7 +114,6 @@ static const TimePattern *read_pattern(Arena *arena, OptionList options, const c
 }
 
 const CsvOptions *csv_options(Arena *arena, const Settings *settings, OptionList given) {
-    const char *encoding = find_or(given, "encoding", find_or(given, "charset", "UTF-8"));
     CsvOptions *options = arena_new(arena, CsvOptions);
     *options = (CsvOptions){
         .given = given,
@@ -121,7 +121,7 @@ const CsvOptions *csv_options(Arena *arena, const Settings *settings, OptionList
         .header = options_boolean(given, "header", false),
         .case_sensitive = settings->case_sensitive,
         .mode = read_mode(given),
-        .encoding = strcasecmp(encoding, "UTF-8") == 0 || strcasecmp(encoding, "UTF8") == 0 ? NULL : encoding,
+        .encoding = text_encoding(given),
         .null_value = find_or(given, "nullValue", ""),
         .empty_value = find_or(given, "emptyValue", ""),
         .nan_value = find_or(given, "nanValue", "NaN"),

@@ -4,8 +4,6 @@
  * of spans into a vector. */
 #pragma once
 
-#include <iconv.h>
-
 #include "format/csv.h"
 #include "types/time_pattern.h"
 
@@ -77,12 +75,6 @@ typedef struct CsvText {
     uint32_t length;
     uint64_t file_offset;
 } CsvText;
-
-/* The file's bytes in UTF-8: the source itself unless it is compressed or in another encoding. */
-const ByteSource *csv_decode(Arena *arena, const CsvOptions *options, const ByteSource *source);
-
-/* Raises for an unknown encoding. */
-iconv_t csv_open_converter(const char *to, const char *from);
 
 CsvText csv_load_split(CsvFile *file, Arena *arena, uint32_t split);
 /* From `offset`, where a record starts, to the end of the record that is about `bytes` further on. */

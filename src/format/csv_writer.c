@@ -1,15 +1,8 @@
 #include "format/csv_writer.h"
 
-#include <iconv.h>
-#include <libdeflate.h>
-#include <strings.h>
-#include <zstd.h>
-
 #include "format/csv_state.h"
 #include "types/time_text.h"
 #include "vector/text.h"
-
-enum { GZIP_LEVEL = 4, ZSTD_LEVEL = 3 };
 
 typedef struct LineWriter {
     Buffer *out;
@@ -141,67 +134,4 @@ void csv_write_rows(Buffer *out, Arena *scratch, const CsvOptions *options, cons
         if (out->length == start) write_quoted(&writer, "", 0);
         buffer_puts(out, writer.line_end);
     }
-}
-
-const char *csv_file_extension(const CsvOptions *options) {
-    const char *name = options_find(options->given, "compression");
-    if (!name || strcasecmp(name, "none") == 0 || strcasecmp(name, "uncompressed") == 0) return ".csv";
-    if (strcasecmp(name, "gzip") == 0) return ".csv.gz";
-    if (strcasecmp(name, "zstd") == 0) return ".csv.zst";
-    error_raise("CODEC_NOT_AVAILABLE", "CSV can be compressed with gzip or zstd, not with '%s'.", name);
-}
-
-struct CsvEncoder {
-    const char *encoding;
-    iconv_t converter;
-    struct libdeflate_compressor *deflater;
-    bool uses_zstd;
-};
-
-static void encoder_close(void *resource) {
-    CsvEncoder *encoder = resource;
-    if (encoder->converter) iconv_close(encoder->converter);
-    libdeflate_free_compressor(encoder->deflater);
-}
-
-CsvEncoder *csv_encoder_create(Arena *arena, const CsvOptions *options) {
-    CsvEncoder *encoder = arena_new(arena, CsvEncoder);
-    arena_on_release(arena, encoder_close, encoder);
-    const char *extension = csv_file_extension(options);
-    encoder->uses_zstd = strcmp(extension, ".csv.zst") == 0;
-    if (strcmp(extension, ".csv.gz") == 0) {
-        encoder->deflater = libdeflate_alloc_compressor(GZIP_LEVEL);
-        ASSERT(encoder->deflater);
-    }
-    encoder->encoding = options->encoding;
-    if (options->encoding) encoder->converter = csv_open_converter(options->encoding, "UTF-8");
-    return encoder;
-}
-
-static Buffer convert(const CsvEncoder *encoder, Arena *scratch, Buffer text) {
-    Buffer out = {scratch};
-    /* No encoding takes more than four bytes for a character, besides a byte order mark. */
-    size_t room = 4 * (text.length + 1);
-    char *end = buffer_reserve(&out, room);
-    if (iconv(encoder->converter, &text.data, &text.length, &end, &room) == (size_t)-1)
-        error_raise("MALFORMED_CHARACTER_CODING", "Some text cannot be written in the encoding %s.", encoder->encoding);
-    out.length = (size_t)(end - out.data);
-    return out;
-}
-
-/* Each piece is a gzip member or zstd frame of its own, and readers join them. */
-Buffer csv_encode(CsvEncoder *encoder, Arena *scratch, Buffer text) {
-    if (encoder->converter && text.length) text = convert(encoder, scratch, text);
-    if (!encoder->deflater && !encoder->uses_zstd) return text;
-    Buffer out = {scratch};
-    const char *bytes = text.length ? text.data : "";
-    if (encoder->deflater) {
-        size_t room = libdeflate_gzip_compress_bound(encoder->deflater, text.length);
-        out.length = libdeflate_gzip_compress(encoder->deflater, bytes, text.length, buffer_reserve(&out, room), room);
-    } else {
-        size_t room = ZSTD_compressBound(text.length);
-        out.length = ZSTD_compress(buffer_reserve(&out, room), room, bytes, text.length, ZSTD_LEVEL);
-    }
-    ASSERT(out.length > 0 && !ZSTD_isError(out.length));
-    return out;
 }

@@ -8,12 +8,3 @@
 void csv_write_header(Buffer *out, const CsvOptions *options, FieldList fields);
 /* Appends one line per row. The columns may have any form. */
 void csv_write_rows(Buffer *out, Arena *scratch, const CsvOptions *options, const Batch *batch);
-
-/* Turns the text of one file, piece by piece, into the options' encoding and compression. */
-typedef struct CsvEncoder CsvEncoder;
-
-CsvEncoder *csv_encoder_create(Arena *arena, const CsvOptions *options);
-/* The result is on scratch, or is the text itself. */
-Buffer csv_encode(CsvEncoder *encoder, Arena *scratch, Buffer text);
-/* .csv, .csv.gz or .csv.zst. Raises for any other compression. */
-const char *csv_file_extension(const CsvOptions *options);

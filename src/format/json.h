@@ -25,6 +25,7 @@ typedef struct JsonOptions {
     uint32_t leniency;
     bool primitives_as_string, prefers_decimal, drops_null_fields, infers_timestamps; /* Inference. */
     bool omits_nulls, is_pretty;                                                      /* Writing. */
+    bool empty_is_null; /* An empty string fits any type, as NULL. */
     const TimeZone *time_zone;
     /* For DATE, TIMESTAMP and TIMESTAMP_NTZ. In reading, NULL stands for the rules of CAST. */
     const TimePattern *patterns[3];

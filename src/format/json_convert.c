@@ -219,7 +219,9 @@ Vector *json_convert(Arena *arena, const JsonOptions *options, const JsonToken *
             !is_missing(value) &&
             (is_nested ? value->kind == container
                        : convert_leaf(arena, options, value, out, (char *)out->values + (size_t)row * out->width));
-        fits[row] = has_value || is_missing(value) ? JSON_FITS : JSON_MISFITS;
+        bool fit = has_value || is_missing(value) ||
+                   (options->empty_is_null && value->kind == JSON_STRING && value->length == 0);
+        fits[row] = fit ? JSON_FITS : JSON_MISFITS;
         if (!has_value) set_null(arena, out, row);
     }
     if (type->id == TYPE_STRUCT) convert_structs(arena, options, values, out, fits);

@@ -47,10 +47,15 @@ static const Expr *resolve_from_csv(Query *query, const Function *function, Expr
 static bool to_csv_row(const Call *call, uint32_t row, Buffer *out) {
     const Vector *records = call->args[0];
     Batch fields = {call->count, records->type->fields.count, records->children};
+    size_t start = out->length;
     csv_write_rows(out, call->arena, ((const CsvCall *)call->state)->options,
                    batch_slice(call->arena, &fields, row, 1));
     out->length--; /* The line break. */
-    return true;
+    /* A lone NULL gives an empty record, which a file spells "" and Spark's function gives as NULL. */
+    bool is_empty = fields.column_count == 1 && vector_is_null(fields.columns[0], row) &&
+                    text_equal((Text){out->data + start, out->length - start}, (Text){"\"\"", 2});
+    if (is_empty) out->length = start;
+    return !is_empty;
 }
 TEXT_KERNEL(to_csv)
 

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "format/csv.h"
+#include "format/records.h"
 #include "session/catalog.h"
 #include "session/write.h"
 #include "storage/local.h"
@@ -210,9 +210,10 @@ static void check_table(Query *query, const ObjectDefinition *definition) {
     list_each (name, definition->sort_columns) require_column(query, data, *name, "sort");
     FileFormat format = file_format_find(definition->format);
     file_options_check(format, definition->options);
-    if (format != FORMAT_CSV) return;
-    csv_options(query->arena, query->settings, definition->options);
-    csv_check_types(data);
+    if (format == FORMAT_PARQUET) return;
+    record_check_fields(query->arena,
+                        record_format(query->arena, query->settings, file_format_name(format), definition->options),
+                        data);
 }
 
 /* Puts the partition columns last, and checks the whole. */

@@ -105,8 +105,9 @@ static const CatalogObject *insert_target(const CatalogRun *run) {
     const Definition *view = temporary_view_find(run->execution, name);
     if (view && view->relation->kind == REL_FILES) return files_as_table(run);
     Store *store = catalog_read(run->query, run->scope);
-    bool names_format =
-        name.count == 2 && (strcasecmp(name.items[0], "parquet") == 0 || strcasecmp(name.items[0], "csv") == 0);
+    bool names_format = false;
+    for (FileFormat format = FORMAT_PARQUET; name.count == 2 && format <= FORMAT_TEXT; format++)
+        names_format |= strcasecmp(name.items[0], file_format_name(format)) == 0;
     if (names_format && !object_find(run->query, store, object_name(run->query, name))) return files_as_table(run);
     return table_require(run, store);
 }

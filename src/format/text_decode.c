@@ -1,12 +1,12 @@
 /* Turns a compressed file, or one in another encoding, into UTF-8 in memory. Neither can be read from the middle. */
 #include <errno.h>
-#include <iconv.h>
 #include <libdeflate.h>
+#include <strings.h>
 #include <zstd.h>
 
-#include "base/buffer.h"
+#include "base/error.h"
 #include "base/memory.h"
-#include "format/csv_state.h"
+#include "format/text_codec.h"
 
 typedef struct MemorySource {
     ByteSource source;
@@ -22,8 +22,14 @@ static bool has_extension(const ByteSource *source, const char *extension) {
     return dot && strcmp(dot + 1, extension) == 0;
 }
 
-bool csv_is_streamed(const CsvOptions *options, const ByteSource *source) {
-    return !options->encoding && !has_extension(source, "gz") && !has_extension(source, "zst");
+const char *text_encoding(OptionList options) {
+    const char *name = options_find(options, "encoding");
+    if (!name) name = options_find(options, "charset");
+    return !name || strcasecmp(name, "UTF-8") == 0 || strcasecmp(name, "UTF8") == 0 ? NULL : name;
+}
+
+bool text_is_streamed(const char *encoding, const ByteSource *source) {
+    return !encoding && !has_extension(source, "gz") && !has_extension(source, "zst");
 }
 
 static char *reserve(Buffer *out, size_t bytes, const char *path) {
@@ -85,7 +91,7 @@ static Buffer unzstd_all(Arena *arena, Buffer in, const char *path) {
     return out;
 }
 
-iconv_t csv_open_converter(const char *to, const char *from) {
+iconv_t text_open_converter(const char *to, const char *from) {
     iconv_t converter = iconv_open(to, from);
     /* With a slash, iconv would take orders to drop or replace characters. */
     if ((intptr_t)converter != -1 && !strchr(to, '/') && !strchr(from, '/')) return converter;
@@ -102,7 +108,7 @@ static void close_converter(void *resource) {
 static Buffer convert_all(Arena *arena, Buffer in, const char *encoding, const char *path) {
     iconv_t *converter = arena_new(arena, iconv_t);
     arena_on_release(arena, close_converter, converter);
-    *converter = csv_open_converter("UTF-8", encoding);
+    *converter = text_open_converter("UTF-8", encoding);
     Buffer out = {arena};
     char *next = in.data;
     for (size_t left = in.length; left > 0;) {
@@ -116,22 +122,22 @@ static Buffer convert_all(Arena *arena, Buffer in, const char *encoding, const c
     return out;
 }
 
-const ByteSource *csv_decode(Arena *arena, const CsvOptions *options, const ByteSource *source) {
+const ByteSource *text_decode(Arena *arena, const char *encoding, const ByteSource *source) {
     static const char *const refused[] = {"bz2", "snappy", "lz4", "deflate", "xz", "zip"};
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
         if (has_extension(source, refused[i]))
             error_raise("UNSUPPORTED_FEATURE.COMPRESSION",
                         "The %s compression of %s is not supported; gzip and zstd are.", refused[i], source->path);
-    if (csv_is_streamed(options, source) || source->size == 0) return source;
+    if (text_is_streamed(encoding, source) || source->size == 0) return source;
 
     Arena *scratch = arena_create(arena);
     Buffer text = {scratch};
     byte_source_read(source, 0, source->size, reserve(&text, source->size, source->path));
     text.length = source->size;
-    Arena *home = options->encoding ? scratch : arena;
+    Arena *home = encoding ? scratch : arena;
     if (has_extension(source, "gz")) text = inflate_all(home, text, source->path);
     if (has_extension(source, "zst")) text = unzstd_all(home, text, source->path);
-    if (options->encoding) text = convert_all(arena, text, options->encoding, source->path);
+    if (encoding) text = convert_all(arena, text, encoding, source->path);
     arena_destroy(scratch);
 
     MemorySource *decoded = arena_new(arena, MemorySource);

@@ -1,0 +1,131 @@
+"""JSON and text files. Expected values are Python's json module's, or Spark's documented rules."""
+
+import gzip
+import json
+import random
+
+import pyarrow as pa
+import pytest
+from workspace import view
+
+pytestmark = pytest.mark.sanitized
+RECORDS = [{"b": "é\n", "a": 1}, {"a": 2, "b": None}]
+LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+BROKEN = '{"a": 1, "b": "x"}\n\n{"a": "two", "b": "y"}\n{"a": 3,\n{"a": 4}\n'
+
+
+def read(space, content, schema="", name="a.json", select="*", **options):
+    space.write(name, content)
+    return space.table(view("json", name, schema, **options) + f"SELECT {select} FROM t")
+
+
+def refusal(space, content, schema="", **options):
+    space.write("a.json", content)
+    return space.error(view("json", "a.json", schema, **options) + "SELECT * FROM t")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.json", LINES, {}),
+        ("a.json", "\ufeff" + LINES.replace("\n", "\r\n \r\n"), {}),
+        ("a.json", LINES.replace("\n", "\r").strip(), {}),
+        ("a.json", LINES.replace("\n", ""), {}),
+        ("a.json", LINES.replace("\n", "||"), {"lineSep": "||"}),
+        ("a.json", json.dumps(RECORDS), {}),
+        ("a.json", json.dumps(RECORDS, indent=2), {"multiLine": True}),
+        ("a.json", LINES.encode("utf-16"), {"encoding": "UTF-16"}),
+        ("a.json", "{a: 01, b: 'é\\n'}\n{a: 2}", {"allowUnquotedFieldNames": True, "allowNumericLeadingZeros": True}),
+        ("a.json.gz", gzip.compress(LINES.encode(), mtime=0), {}),
+        ("a.json.zst", pa.compress(LINES.encode(), "zstd", asbytes=True), {}),
+    ],
+)
+def test_spellings_of_one_file(space, name, content, options):
+    assert read(space, content, name=name, **options) == [("a", "b"), ("1", "é\n"), ("2", None)]
+
+
+def test_inference_sees_every_row(space):
+    rows = [{"n": i, "wide": i, "s": {"x": [i]}} for i in range(40000)]
+    rows.append({"n": 0.5, "wide": 10**19, "s": {"late": True}, "none": None, "empty": {}})
+    space.write("a.json", "\n".join(map(json.dumps, rows)))
+    assert space.types("json.`a.json`") == {
+        "n": "double",
+        "none": "string",
+        "s": "struct<late:boolean,x:array<bigint>>",
+        "wide": "decimal(20,0)",
+    }
+    total = str(sum(range(40000)))
+    assert space.rows("SELECT count(*), sum(s.x[0]), max(wide) FROM json.`a.json`") == [("40001", total, str(10**19))]
+
+
+def test_malformed_rows(space):
+    schema = "a INT, b STRING"
+    assert "Line 4 of the file a.json" in refusal(space, BROKEN, "b STRING")
+    assert "Line 4 of the file a.json" in refusal(space, BROKEN, mode="FAILFAST")
+    misfit = refusal(space, BROKEN.replace("3,", "3}"), schema)
+    assert 'Line 3 of the file a.json is malformed: "two" in the column `a`' in misfit
+    assert read(space, BROKEN, schema, mode="permissive")[1:] == [("1", "x"), (None, "y"), (None, None), ("4", None)]
+    assert read(space, BROKEN, schema, select="b", mode="DROPMALFORMED")[1:] == [("x",), (None,)]
+    assert read(space, BROKEN, schema + ", bad STRING", select="b, bad", columnNameOfCorruptRecord="bad")[1:] == [
+        ("x", None),
+        ("y", '{"a": "two", "b": "y"}'),
+        (None, '{"a": 3,'),
+        (None, None),
+    ]
+    inferred = read(space, BROKEN)
+    assert (inferred[0], inferred[3]) == (("_corrupt_record", "a", "b"), ('{"a": 3,', None, None))
+    assert read(space, '{"a": ""}\n{"a": 1}', select="a, 0")[1:] == [(None, "0"), ("1", "0")]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (json.dumps(RECORDS, indent=2), {}, "multiLine"),
+        ('[\n{"a": 1},\n{"a": 2}\n]', {}, "multiLine"),
+        ('[\n{"a": 1},\n{"a": x}\n]', {"multiLine": True}, "Line 3 "),
+        ("1\n2\n", {}, "must be an object"),
+        (LINES.encode("utf-16"), {}, "encoding"),
+        (LINES.encode("latin-1"), {"mode": "FAILFAST"}, "encoding"),
+        ('{"a": 1, "A": 2}', {}, "letter case"),
+        ("\n", {}, "UNABLE_TO_INFER_SCHEMA"),
+        (LINES, {"header": True}, "`header`"),
+        (LINES, {"mode": "lax"}, "lax"),
+        (json.dumps(dict.fromkeys(range(10001), 1)), {}, "MAP"),
+    ],
+    ids=range(11),
+)
+def test_refusals_name_the_cause(space, content, options, message):
+    assert message in refusal(space, content, **options)
+
+
+def test_line_numbers_past_the_first_split(space):
+    assert "Line 150001 " in refusal(space, '{"a": 1}\r\n' * 150000 + "oops\r\n", "a INT")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "<>", "||"])
+def test_lines_across_splits(space, end):
+    generator = random.Random(1)
+    lengths = [(1 << 20) - 1, 0, (1 << 20) - 4, 5 << 19] + [generator.randrange(200) for _ in range(12000)]
+    space.write("a.txt", "".join("x" * length + end for length in lengths))
+    setup = view("text", "a.txt", **({} if end.isspace() else {"lineSep": end}))
+    assert space.rows(setup + "SELECT length(value) FROM t") == [(str(length),) for length in lengths]
+
+
+def test_whole_text_and_partitions(space):
+    space.write("t/p=1/a.txt", "a\nb\n")
+    space.write("t/p=2/a.txt", "c")
+    assert space.rows(view("text", "t", wholetext=True) + "SELECT * FROM t") == [("a\nb\n", "1"), ("c", "2")]
+    assert space.rows("SELECT count(*) FROM text.`t` WHERE p = (SELECT min(p) FROM text.`t`)") == [("2",)]
+    assert "one column" in space.error(view("text", "t", "n INT") + "SELECT * FROM t")
+
+
+def test_writing(space):
+    query = "SELECT 1 n, CAST(NULL AS INT) m, array(named_struct('k', 'a\"')) s, DATE'2024-01-31' d"
+    space.text(f"INSERT OVERWRITE DIRECTORY 'j' USING json OPTIONS (compression 'gzip') {query}")
+    (file,) = (space / "j").glob("part*.json.gz")
+    assert gzip.decompress(file.read_bytes()) == b'{"n":1,"s":[{"k":"a\\""}],"d":"2024-01-31"}\n'
+    space.text("INSERT OVERWRITE DIRECTORY 'x' USING text OPTIONS (lineSep ';') VALUES ('a'), (NULL), ('b')")
+    assert [file.read_text() for file in (space / "x").glob("part*.txt")] == ["a;;b;"]
+    assert "one column" in space.error("INSERT OVERWRITE DIRECTORY 'y' USING text SELECT 'a', 'b'")
+    table = "CREATE TABLE e USING json PARTITIONED BY (p) AS SELECT id, map('k', id) m, id % 2 p FROM range(10);"
+    assert space.rows(table + "SELECT sum(m.k) FROM e WHERE p = 1") == [("25",)]
