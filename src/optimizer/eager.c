@@ -146,6 +146,8 @@ static const Expr *split_total(Split *split, const Expr *call) {
     enum { LONG_DIGITS = 19 };
     const Expr *term = call->args.items[0];
     if (!type_is_numeric(term->type) || term->type->precision + SUM_DIGITS > DECIMAL_MAX_PRECISION) return NULL;
+    if (term->kind == EXPR_CAST && term->type->id == TYPE_LONG && type_is_integral(term->args.items[0]->type))
+        term = term->args.items[0];
     if (term->type->id == TYPE_LONG) term = cast_branches(split, term, type_decimal(split->arena, LONG_DIGITS, 0));
     return in_two_steps(split, "sum", "sum", term, call->filter);
 }
@@ -246,11 +248,26 @@ static double probe_work(Optimizer *optimizer, const Path *path) {
     return work;
 }
 
+/* A sample misses the long tail of a skewed key, so the keys that it could refer to are counted as well. */
+static double keys_of_other_side(Optimizer *optimizer, const Path *path) {
+    const Plan *join = path->nodes[path->length - 1];
+    uint32_t side = path->sides[path->length - 1];
+    const Plan *other = plan_input(join, !side);
+    ExprList conjuncts = expr_conjuncts(optimizer->arena, join->condition), keys = {0};
+    list_each (conjunct, conjuncts) {
+        const Expr *sides[2];
+        if (expr_is_join_key(*conjunct, plan_input(join, side)->output, other->output, sides))
+            list_push(optimizer->arena, &keys, sides[1]);
+    }
+    return estimate_groups(optimizer, estimate_plan(optimizer, other), keys);
+}
+
 /* The work with the split, as a share of the work without. */
 static double work_share(const Split *split, const Plan *aggregate, const Path *path) {
     Optimizer *optimizer = split->optimizer;
     double rows = rows_of(optimizer, split->input);
     double groups = estimate_groups(optimizer, estimate_plan(optimizer, split->input), split->keys);
+    groups = fmax(groups, fmin(rows, keys_of_other_side(optimizer, path)));
     ColumnList keys = {aggregate->output.items, aggregate->keys.count};
     double before = rows * share_reached(optimizer, path, rows) * probe_work(optimizer, path) +
                     cost_of_aggregate(rows_of(optimizer, plan_input(aggregate, 0)), rows_of(optimizer, aggregate), keys,

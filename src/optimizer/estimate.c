@@ -17,6 +17,9 @@
 #define CALL_WORK 0.5
 #define SORT_WORK 8.0
 #define CACHED_ROWS 200e3
+/* Groups in the millions are partitioned and merged, which costs more than a probe of as many. */
+#define MERGE_WORK 8.0
+#define UNMERGED_GROUPS 2e6
 
 #define MOST_ROWS 1e100
 #define ELEMENTS_PER_ROW 4.0
@@ -70,7 +73,7 @@ double cost_of_join(double build_rows, double build_bytes, double probe_rows, do
 
 double cost_of_aggregate(double rows, double groups, ColumnList keys, uint32_t call_count) {
     double row_work = 1 + KEY_WORK_PER_BYTE * cost_row_bytes(keys) + CALL_WORK * call_count + miss_work(groups);
-    return rows * row_work + groups * GROUP_WORK;
+    return rows * (row_work + MERGE_WORK * groups / (groups + UNMERGED_GROUPS)) + groups * GROUP_WORK;
 }
 
 static ColumnEstimate unknown_column(const void *origin, double rows) {
