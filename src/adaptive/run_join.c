@@ -188,6 +188,8 @@ static JoinTable *make_table(JoinRun *run, JoinInput *input) {
                                 join_input_pages(input), LOAD_AND_FREE);
     join_input_destroy(input);
     JoinTable *table = join_table_create(all, run->join, rows, BY_HASHING);
+    double kept_share = (double)table->indexed_count / MAX(plan_input(run->step->plan, input->side)->estimated_rows, 1);
+    join_table_carry(all, run->join, table, run->step->plan->estimated_rows * MIN(kept_share, 1));
     size_t used_after = memory_used() + page_bytes;
     run->step->metrics.memory_bytes = MAX(run->step->metrics.memory_bytes, used_after - MIN(used_before, used_after));
     if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count)

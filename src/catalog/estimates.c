@@ -228,10 +228,10 @@ static double distinct_from_draws(double seen, double draws, double most) {
 /* A run of equal values is one draw, so a key that its table is ordered by is not taken for a rare one. */
 static double distinct_from_sample(Arena *scratch, const Vector *sample, double row_count) {
     const uint64_t *hashes = vector_hash(scratch, &sample, 1, sample->count);
-    enum { SLOTS = 4 * SAMPLE_ROWS };
+    enum { SLOTS = 4 * SAMPLE_ROWS, POPULAR_COUNT = 7, POPULAR_VALUES_OF_A_LONG_TAIL = 5 };
     uint64_t *slots = arena_zeros(scratch, uint64_t, SLOTS);
     uint32_t *counts = arena_zeros(scratch, uint32_t, SLOTS);
-    double runs = 0, seen = 0, once = 0, twice = 0;
+    double runs = 0, seen = 0, once = 0, twice = 0, popular = 0;
     for (uint32_t i = 0; i < sample->count; i++) {
         if (vector_is_null(sample, i) || (i > 0 && hashes[i] == hashes[i - 1])) continue;
         uint32_t slot = hashes[i] % SLOTS;
@@ -242,11 +242,17 @@ static double distinct_from_sample(Arena *scratch, const Vector *sample, double 
         seen += count == 1;
         once += (count == 1) - (count == 2);
         twice += (count == 2) - (count == 3);
+        popular += count == POPULAR_COUNT;
     }
     double most = runs * fmax(row_count / sample->count, 1);
     if (seen == runs) return most;
-    /* Chao's estimator, which allows for values that are far more frequent than others. */
-    return fmin(most, seen + once * (once - 1) / (2 * (twice + 1)));
+    /* Chao's estimator is a lower bound, and close when the rare values are about equally rare. */
+    double estimate = seen + once * (once - 1) / (2 * (twice + 1)), novelty = once / seen;
+    /* Popular values beside many single ones show a long tail. Values then grow as a power of the rows (Heaps' law),
+     * whose exponent starts at the share of single ones and falls. */
+    if (popular >= POPULAR_VALUES_OF_A_LONG_TAIL && novelty > 0.6)
+        estimate = fmax(estimate, seen * pow(most / runs, novelty * novelty));
+    return fmin(most, estimate);
 }
 
 typedef struct GroupSummary {

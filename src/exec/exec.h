@@ -24,7 +24,7 @@ typedef struct Exec {
     uint32_t worker_count;
     Worker *workers;
     uint64_t first_sequence, next_sequence; /* Of the latest exec_morsels, and of the next. */
-    struct Metrics *phase; /* Under EXPLAIN ANALYZE, the operator whose morsels run next. */
+    struct Metrics *phase;                  /* Under EXPLAIN ANALYZE, the operator whose morsels run next. */
 } Exec;
 
 /* Operators embed a Sink as their first member. */

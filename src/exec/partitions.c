@@ -30,7 +30,8 @@ static bool number_push(Sink *sink, Worker *worker, const Batch *batch) {
 
 Sink *numbering_create(Exec *exec, Sink *next) {
     Numbering *numbering = arena_new(exec->arena, Numbering);
-    *numbering = (Numbering){{number_push}, exec, next, UINT64_MAX, arena_zeros(exec->arena, Counter, exec->worker_count)};
+    *numbering =
+        (Numbering){{number_push}, exec, next, UINT64_MAX, arena_zeros(exec->arena, Counter, exec->worker_count)};
     return &numbering->sink;
 }
 

@@ -164,6 +164,15 @@ def test_runtime_filter_spares_a_kept_side_and_a_limit(engines):
     engines.check(joined("INNER", left="(SELECT * FROM facts ORDER BY id LIMIT 50000)", right=few))
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("kind", ["INNER", "LEFT"])
+@pytest.mark.parametrize("key", ["id * 7919 % 100003", "id * 7919 * 1000003"])
+def test_one_small_column_rides_in_the_index(engines, kind, key):
+    dims = f"(SELECT {key} AS k, CAST(id % 11 - 5 AS INT) AS g FROM hot WHERE id < 100000)"
+    facts = f"(SELECT {key.replace('id', '(id % 110000)')} AS k, v FROM facts)"
+    engines.check(f"SELECT count(*), count(r.g), sum(r.g * l.v) FROM {facts} l {kind} JOIN {dims} r ON l.k = r.k")
+
+
 def test_band_gets_a_range_join(engines):
     sql = """SELECT count(*), sum(b.id) FROM facts a JOIN hot b ON a.v = b.v AND a.id BETWEEN b.id - 20 AND b.id + 15
         WHERE a.id < 9000 AND b.id < 6000"""

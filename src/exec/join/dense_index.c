@@ -4,6 +4,7 @@
  *     words 3 5 5 8  =>  bits 101001, starts 0 1 3 4. */
 #include "base/cpu.h"
 #include "exec/join/index.h"
+#include "vector/gather.h"
 
 enum { MOST_SLICES = 8, PICK_ROWS = 1024 };
 
@@ -149,4 +150,20 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
     build->group_starts = arena_calloc(build->scratch, build->row_count);
     for (uint32_t rank = 0; rank < build->group_count; rank++) build->group_starts[index->starts[rank]] = 1;
     return index;
+}
+
+typedef struct Carrying {
+    uint32_t *rows;
+    const uint32_t *values;
+} Carrying;
+
+static void carry_span(void *argument, Worker *worker, uint32_t first, uint32_t count) {
+    const Carrying *work = argument;
+    const uint32_t *rows = arena_copy(worker->scratch, work->rows + first, count * sizeof *rows);
+    values_gather(work->rows + first, work->values, sizeof *rows, rows, count);
+}
+
+bool dense_index_carry(Crew crew, const DenseIndex *index, uint32_t group_count, const uint32_t *values) {
+    if (index->rows) crew_run_spans(crew, group_count, carry_span, &(Carrying){(uint32_t *)index->rows, values});
+    return index->rows != NULL;
 }

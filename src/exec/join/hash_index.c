@@ -208,6 +208,29 @@ HashIndex *hash_index_build(IndexBuild *build) {
     return index;
 }
 
+typedef struct Carrying {
+    const HashIndex *index;
+    const uint32_t *values;
+} Carrying;
+
+static bool carry_part(void *argument, Worker *worker, uint32_t number) {
+    const Carrying *work = argument;
+    Part part = work->index->parts[number];
+    for (size_t line = 0; line < part.line_count; line++) {
+        const Line *ahead = &part.lines[MIN(line + PREFETCH_ROWS / 2, part.line_count - 1)];
+        for (uint32_t slot = 0; slot < LINE_SLOTS; slot++) {
+            __builtin_prefetch(work->values + ahead->ranges[slot].first);
+            RowRange *range = &part.lines[line].ranges[slot];
+            range->first = work->values[range->first] & -range->count;
+        }
+    }
+    return true;
+}
+
+void hash_index_carry(Crew crew, const HashIndex *index, const uint32_t *values) {
+    crew_run(crew, index->part_mask + 1, carry_part, &(Carrying){index, values});
+}
+
 /* The hash's range as one word; 0 if the line lacks it. */
 typedef uint64_t (*LineSearch)(const Line *line, uint64_t hash);
 

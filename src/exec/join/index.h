@@ -23,9 +23,15 @@ typedef struct DenseIndex DenseIndex;
 DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool ascending);
 void dense_index_find(const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges);
 
+/* For unique words: from now on a range's `first` is values[first]. False if the index holds no row numbers. */
+bool dense_index_carry(Crew crew, const DenseIndex *index, uint32_t group_count, const uint32_t *values);
+
 typedef struct HashIndex HashIndex;
 HashIndex *hash_index_build(IndexBuild *build);
 void hash_index_find(const HashIndex *index, Arena *scratch, const int64_t *words, uint32_t count, RowRange *ranges);
+
+/* As dense_index_carry. */
+void hash_index_carry(Crew crew, const HashIndex *index, const uint32_t *values);
 
 typedef struct MergeIndex MergeIndex;
 MergeIndex *merge_index_build(IndexBuild *build, bool ascending);

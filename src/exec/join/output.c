@@ -3,6 +3,10 @@
 #include "base/cpu.h"
 #include "exec/join/runs.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 enum {
     FILL_STEP = 16,         /* Pairs are written this many at a time, past the range's end. */
     LONG_RANGE_ROWS = 1024, /* A range this long goes out as it lies, against a constant probe row. */
@@ -47,7 +51,13 @@ static Batch *pick_pairs(const Matching *work, const Picks *picks, Selection pro
     out->partition = work->probe->partition;
     out->position = work->probe->position;
     pick_columns(scratch, picks, !work->join->build_side, probe, out);
-    pick_columns(scratch, picks, work->join->build_side, build, out);
+    if (work->table->carries) {
+        uint32_t target = picks->targets[work->join->build_side].items[0];
+        out->columns[target] =
+            vector_wrap(scratch, work->join->plan->output.items[target].type, count, build.rows, NULL);
+    } else {
+        pick_columns(scratch, picks, work->join->build_side, build, out);
+    }
     return out;
 }
 
@@ -122,15 +132,50 @@ static bool emit_listed_pairs(const Matching *work, uint32_t count) {
                       (Selection){work->table->rows.batch, work->build_rows}, count);
 }
 
+static uint32_t list_hits_portable(const RowRange *ranges, uint32_t first, uint32_t end, uint32_t *restrict probe_rows,
+                                   uint32_t *restrict build_rows) {
+    size_t count = 0;
+    for (uint32_t row = first; row < end; row++) {
+        probe_rows[count] = row;
+        build_rows[count] = ranges[row].first;
+        count += ranges[row].count;
+    }
+    return (uint32_t)count;
+}
+
+#if defined(__x86_64__)
+static TARGET_AVX512 uint32_t list_hits_avx512(const RowRange *ranges, uint32_t row, uint32_t end, uint32_t *probe_rows,
+                                               uint32_t *build_rows) {
+    __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    __m512i firsts = _mm512_add_epi32(lanes, lanes), counts = _mm512_add_epi32(firsts, _mm512_set1_epi32(1));
+    uint32_t count = 0;
+    for (; row + 16 <= end; row += 16) {
+        __m512i low = _mm512_loadu_si512(ranges + row), high = _mm512_loadu_si512(ranges + row + 8);
+        __mmask16 hits = _mm512_cmpneq_epi32_mask(_mm512_permutex2var_epi32(low, counts, high), _mm512_setzero_si512());
+        __m512i rows = _mm512_add_epi32(lanes, _mm512_set1_epi32((int)row));
+        _mm512_storeu_si512(probe_rows + count, _mm512_maskz_compress_epi32(hits, rows));
+        _mm512_storeu_si512(build_rows + count,
+                            _mm512_maskz_compress_epi32(hits, _mm512_permutex2var_epi32(low, firsts, high)));
+        count += (uint32_t)__builtin_popcount(hits);
+    }
+    return count + list_hits_portable(ranges, row, end, probe_rows + count, build_rows + count);
+}
+#endif
+
+/* Lists the pairs of ranges that have at most one row. */
+static uint32_t list_hits(const RowRange *ranges, uint32_t first, uint32_t end, uint32_t *probe_rows,
+                          uint32_t *build_rows) {
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512) return list_hits_avx512(ranges, first, end, probe_rows, build_rows);
+#endif
+    return list_hits_portable(ranges, first, end, probe_rows, build_rows);
+}
+
 static bool match_unique(const Matching *work, const RowRange *ranges) {
     uint32_t *restrict probe_rows = work->probe_rows, *restrict build_rows = work->build_rows;
     for (uint32_t first = 0; first < work->probe->row_count; first += work->join->exec->batch_rows) {
-        uint32_t end = MIN(first + work->join->exec->batch_rows, work->probe->row_count), count = 0;
-        for (uint32_t row = first; row < end; row++) {
-            probe_rows[count] = row;
-            build_rows[count] = ranges[row].first;
-            count += ranges[row].count;
-        }
+        uint32_t end = MIN(first + work->join->exec->batch_rows, work->probe->row_count);
+        uint32_t count = list_hits(ranges, first, end, probe_rows, build_rows);
         Selection probe = {work->probe, count == end - first ? NULL : probe_rows, first};
         if (!emit_pairs(work, probe, (Selection){work->table->rows.batch, build_rows}, count)) return false;
     }
@@ -180,11 +225,18 @@ static bool match_ranges(const Matching *work, const RowRange *ranges) {
     return true;
 }
 
+static ALWAYS_INLINE void flag_hits_loop(const RowRange *restrict ranges, uint32_t count, uint8_t *restrict flags) {
+    for (size_t i = 0; i < count; i++) flags[i] |= load_u64(ranges + i) >> 32 != 0;
+}
+SIMD_KERNEL(void, flag_hits, (const RowRange *ranges, uint32_t count, uint8_t *flags), (ranges, count, flags))
+
 /* When every pair passes, the ranges alone give the flags. */
 static void flag_ranges(const Matching *work, const RowRange *ranges) {
     uint32_t count = work->probe->row_count;
     uint8_t *probe_matched = work->probe_matched, *build_matched = work->table->matched;
-    for (uint32_t i = 0; probe_matched && i < count; i++)
+    if (probe_matched && work->table->unique) flag_hits(ranges, count, probe_matched);
+    /* Threads that share a batch's tiles share its flags, and must write only ones. */
+    for (uint32_t i = 0; probe_matched && !work->table->unique && i < count; i++)
         if (ranges[i].count) probe_matched[i] = 1;
     for (uint32_t i = 0; build_matched && i < count; i++) {
         /* A band or a tile is only part of its key's rows, so its first row does not speak for the others. */
@@ -204,6 +256,10 @@ bool join_emit_matches(const Join *join, Worker *worker, const JoinTable *table,
     if (!table->unique && join_runs_pay(join, table, probe, ranges)) {
         flag_ranges(&work, ranges);
         return join_emit_runs(join, worker, table, probe, ranges);
+    }
+    if (table->unique && probe_matched && !table->residual->condition) {
+        flag_hits(ranges, probe->row_count, probe_matched);
+        work.probe_matched = NULL;
     }
     size_t capacity =
         table->unique ? MIN(join->exec->batch_rows, probe->row_count) : join->exec->batch_rows + FILL_STEP;

@@ -1,5 +1,6 @@
 #include "exec/join/table.h"
 
+#include "base/cpu.h"
 #include "vector/compare.h"
 
 enum {
@@ -126,6 +127,20 @@ JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, Index
     return table;
 }
 
+void join_table_carry(Crew crew, const Join *join, JoinTable *table, double probe_rows) {
+    enum { LEAST_PROBES_PER_ROW = 3 };
+    IndexList wanted = join->output.sources[join->build_side];
+    bool needs_rows = table->matched || table->residual->condition || !table->code.exact;
+    if (!table->unique || needs_rows || !join->emits_pairs || wanted.count != 1) return;
+    const Vector *column = table->rows.batch->columns[wanted.items[0]];
+    if (column->width != sizeof(uint32_t) || column->nulls || column->count * sizeof(uint32_t) < CACHED_BYTES / 2 ||
+        probe_rows < (double)LEAST_PROBES_PER_ROW * column->count)
+        return;
+    if (table->hash) hash_index_carry(crew, table->hash, column->values);
+    table->carries =
+        table->hash || (table->dense && dense_index_carry(crew, table->dense, table->group_count, column->values));
+}
+
 void join_table_destroy(JoinTable *table) {
     if (table) arena_destroy(table->rows.arena);
 }
@@ -156,6 +171,13 @@ static void drop_false_hits(const JoinTable *table, const Join *join, Arena *scr
         if (!equal[i]) ranges[probe_rows[i]].count = 0;
 }
 
+static ALWAYS_INLINE void clear_hopeless_loop(const uint8_t *restrict hopeless, uint32_t count,
+                                              uint64_t *restrict ranges) {
+    for (size_t i = 0; i < count; i++) ranges[i] &= hopeless[i] - UINT64_C(1);
+}
+SIMD_KERNEL(void, clear_hopeless, (const uint8_t *hopeless, uint32_t count, uint64_t *ranges),
+            (hopeless, count, ranges))
+
 RowRange *join_table_find(const JoinTable *table, const Join *join, Arena *scratch, const Batch *probe) {
     uint32_t count = probe->row_count;
     if (table->indexed_count == 0) return arena_zeros(scratch, RowRange, count);
@@ -174,7 +196,7 @@ RowRange *join_table_find(const JoinTable *table, const Join *join, Arena *scrat
         else
             merge_index_find(table->merge, scratch, words, count, ranges);
     }
-    for (uint32_t i = 0; hopeless && i < count; i++) ranges[i].count &= hopeless[i] - 1U;
+    if (hopeless) clear_hopeless(hopeless, count, (uint64_t *)ranges);
     if (join->terms.keys.count && !table->code.exact && !table->mixed_groups)
         drop_false_hits(table, join, scratch, probe, ranges);
     if (table->band) band_index_narrow(table->band, join, scratch, probe, ranges);

@@ -26,11 +26,15 @@ typedef struct JoinTable {
     bool unique;       /* No range has more than one row. */
     bool mixed_groups; /* Some rows with unequal keys share a hash, so keys are compared for each pair. */
     double fan_out;    /* The size of the group that a build row is in, on average. */
+    bool carries;      /* See join_table_carry. */
     const Residual *residual;
 } JoinTable;
 
 /* Takes the rows over. */
 JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, IndexMethod method);
+/* Where the join wants just one 4-byte column of a large table with unique keys, puts that column's values in the index
+ * in place of row numbers. That saves each probe one cache miss of two. */
+void join_table_carry(Crew crew, const Join *join, JoinTable *table, double probe_rows);
 void join_table_destroy(JoinTable *table);
 /* About the most memory that making a table takes, besides its pages. */
 size_t join_table_cost(uint64_t page_bytes, uint64_t row_count);
