@@ -25,13 +25,25 @@ static bool same_files(const Relation *a, const Relation *b) {
     return true;
 }
 
+static Resolved *scan_table(const Analyzer *analyzer, const Table *table) {
+    const Plan *scan = plan_scan(analyzer->query, table);
+    if (!table->shown_order) return resolved_new(analyzer, scan);
+    ColumnList columns = {0};
+    ExprList values = {0};
+    for (uint32_t i = 0; i < scan->output.count; i++) {
+        list_push(analyzer->arena, &columns, scan->output.items[table->shown_order[i]]);
+        list_push(analyzer->arena, &values, expr_column(analyzer->arena, columns.items[i]));
+    }
+    return resolved_new(analyzer, plan_project(analyzer->arena, scan, values, columns));
+}
+
 /* Files are opened once, so that all their uses in a query read one snapshot. */
 Resolved *resolve_files(const Analyzer *analyzer, const Relation *files) {
     list_each (opened, analyzer->analysis->tables)
-        if (same_files(opened->files, files)) return resolved_new(analyzer, plan_scan(analyzer->query, opened->table));
+        if (same_files(opened->files, files)) return scan_table(analyzer, opened->table);
     const Table *table = table_open(analyzer->query, files->name, files->parts, files->options, files->schema);
     list_push(analyzer->arena, &analyzer->analysis->tables, (OpenTable){files, table});
-    return resolved_new(analyzer, plan_scan(analyzer->query, table));
+    return scan_table(analyzer, table);
 }
 
 /* The input's visible names under one qualifier, which may be empty. */

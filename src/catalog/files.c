@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "base/buffer.h"
+#include "catalog/delta.h"
 #include "catalog/layout.h"
 #include "catalog/table_state.h"
 
@@ -13,8 +14,11 @@ static const char *const common_options[] = {
 FileFormat file_format_find(const char *name) {
     for (FileFormat format = FORMAT_PARQUET; format <= FORMAT_TEXT; format++)
         if (strcasecmp(name, file_format_name(format)) == 0) return format;
-    error_raise("DATA_SOURCE_NOT_FOUND", "The data source `%s` is not supported. Use parquet, csv, json or text.",
-                name);
+    if (strcasecmp(name, "delta") == 0)
+        error_raise("UNSUPPORTED_FEATURE.TABLE_OPERATION",
+                    "Delta tables can only be read, by path or through a temporary view.");
+    error_raise("DATA_SOURCE_NOT_FOUND",
+                "The data source `%s` is not supported. Use parquet, csv, json, text or delta.", name);
 }
 
 void file_options_check(FileFormat format, OptionList options) {
@@ -243,13 +247,67 @@ const Table *table_open_spec(Query *query, const TableSpec *spec) {
     return table;
 }
 
+static void check_delta_spec(const TableSpec *spec) {
+    list_each (option, spec->options)
+        if (strcasecmp(option->key, "path") != 0 && strcasecmp(option->key, "versionAsOf") != 0)
+            error_raise("INVALID_OPTIONS", "The delta option `%s` is unknown or not supported.", option->key);
+    if (spec->paths.count > 1 || spec->schema)
+        error_raise("INVALID_OPTIONS", "A Delta table is read from one path, and with the schema in its log.");
+}
+
+static void set_delta_fields(Query *query, Table *table, DeltaVersion version) {
+    FieldList partition_fields = {0};
+    list_each (name, version.partition_columns) {
+        int place = fields_find(query, version.fields, *name);
+        if (place < 0 || fields_find(query, partition_fields, *name) >= 0)
+            error_raise("DELTA_STATE_RECOVER_ERROR", "The partition column `%s` does not fit the schema of %s.", *name,
+                        table->name);
+        list_push(query->arena, &partition_fields, version.fields.items[place]);
+    }
+    set_fields(query, table, version.fields, partition_fields);
+    if (partition_fields.count == 0 || table->fields.count != version.fields.count) return;
+    uint32_t *order = arena_array(query->arena, uint32_t, version.fields.count);
+    for (uint32_t i = 0; i < version.fields.count; i++)
+        order[i] = (uint32_t)fields_find(query, table->fields, version.fields.items[i].name);
+    table->shown_order = order;
+}
+
+/* To a scan it is a Parquet table whose files, partition values and schema are given. */
+static const Table *open_delta(Query *query, const TableSpec *spec) {
+    Arena *arena = query->arena;
+    check_delta_spec(spec);
+    const char *folder = path_local(arena, spec->paths.items[0]);
+    const char *key =
+        arena_printf(arena, "delta %lld %s", (long long)options_count(spec->options, "versionAsOf", -1), folder);
+    for (const Snapshot *other = query->snapshots; other; other = other->next)
+        if (strcmp(other->table_key, key) == 0) return other->table;
+    DeltaVersion version = delta_read_log(query, folder, spec->options);
+    Table *table = arena_new(arena, Table);
+    Snapshot *snapshot = arena_new(arena, Snapshot);
+    *table = (Table){spec->paths.items[0], FORMAT_PARQUET,       spec->paths,
+                     spec->options,        .schema_given = true, .snapshot = snapshot};
+    *snapshot = (Snapshot){query->snapshots, query, table, key, key, listing_of_files(query, folder, version.files),
+                           .is_delta = true};
+    set_delta_fields(query, table, version);
+    query->snapshots = snapshot;
+    return table;
+}
+
+bool table_is_delta(const Table *table) {
+    return table->snapshot->is_delta;
+}
+
 const Table *table_open(Query *query, const char *format, NameList paths, OptionList options, const FieldList *schema) {
-    TableSpec spec = {.format = file_format_find(format), .paths = paths, .options = options, .schema = schema};
+    bool is_delta = strcasecmp(format, "delta") == 0;
+    TableSpec spec = {.format = is_delta ? FORMAT_PARQUET : file_format_find(format),
+                      .paths = paths,
+                      .options = options,
+                      .schema = schema};
     if (paths.count == 0) {
         const char *path = options_find(options, "path");
         if (!path) error_raise("UNABLE_TO_INFER_SCHEMA", "The %s source needs the option `path`.", format);
         spec.paths = (NameList){0};
         list_push(query->arena, &spec.paths, path);
     }
-    return table_open_spec(query, &spec);
+    return is_delta ? open_delta(query, &spec) : table_open_spec(query, &spec);
 }

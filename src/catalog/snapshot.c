@@ -142,7 +142,7 @@ static void walk_selected(void *context, Arena *scratch) {
 static void add_files(Arena *arena, const Partition *partition, const Vector **values, TableFileList *files) {
     list_each (listed, partition->files) {
         SelectedFile *selected = arena_new(arena, SelectedFile);
-        selected->file = (TableFile){&(*listed)->local.source, values};
+        selected->file = (TableFile){&(*listed)->local.source, values, (*listed)->statistics};
         selected->listed = *listed;
         selected->folder = partition->folder;
         list_push(arena, files, &selected->file);

@@ -9,6 +9,7 @@
 typedef struct TableFile {
     const ByteSource *source;        /* Has the path and the size. */
     const Vector **partition_values; /* One per partition field, flat, with one row. */
+    const char *statistics;          /* From a Delta log, or NULL. */
 } TableFile;
 typedef LIST(TableFile *) TableFileList;
 
@@ -39,6 +40,9 @@ bool snapshot_decides(Query *query, const Table *table, PartitionFilter filter);
 /* For such a filter: the least or greatest value of a partition field over the rows that pass, as a literal. Opens the
  * files of that partition, and of empty ones beyond it. */
 const Expr *snapshot_extreme(Query *query, const Table *table, PartitionFilter filter, uint32_t field, bool greatest);
+
+/* Whether a log names its files, so that writing to its folder would damage it. */
+bool table_is_delta(const Table *table);
 
 /* What format/ knows of one file, read once and kept for the query. Thread-safe. */
 const struct ParquetFile *table_file_parquet(const Table *table, TableFile *file);

@@ -16,6 +16,7 @@ typedef struct Snapshot {
     const RecordFormat *records; /* NULL for Parquet. */
     const char *schema_path;     /* The one file that gave the schema; NULL if it was given or merged. */
     struct Estimates *estimates;
+    bool is_delta;
 } Snapshot;
 
 static inline FieldList table_data_fields(const Table *table) {

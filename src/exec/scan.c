@@ -1,6 +1,7 @@
 /* Plans a scan: picks the files, opens their footers in parallel, drops row groups and cuts the rest into morsels. */
 #include <inttypes.h>
 
+#include "catalog/delta.h"
 #include "exec/scan_state.h"
 #include "format/records.h"
 #include "plan/print.h"
@@ -46,6 +47,17 @@ typedef struct Opening {
     ScanFile *files;
 } Opening;
 
+static bool log_rules_out(const Scan *scan, TableFile *file) {
+    if (!file->statistics || scan->steps.count == 0) return false;
+    Arena *arena = arena_create(scan->arena);
+    FieldList fields = {0};
+    for (uint32_t i = 0; i < scan->plan->read.count; i++) list_push(arena, &fields, scan->columns[i].field);
+    ScanFile unopened = {file, .logged = delta_statistics(arena, file->statistics, fields)};
+    bool is_ruled_out = unopened.logged && !scan_row_group_may_match(scan, &unopened, 0);
+    arena_destroy(arena);
+    return is_ruled_out;
+}
+
 static void open_file(void *argument, uint32_t task, uint32_t worker) {
     const Opening *opening = argument;
     const Scan *scan = opening->scan;
@@ -55,6 +67,7 @@ static void open_file(void *argument, uint32_t task, uint32_t worker) {
         file->records = table_file_records(table, file->table_file);
         return;
     }
+    if (log_rules_out(scan, file->table_file)) return;
     file->parquet = table_file_parquet(table, file->table_file);
     for (uint32_t i = 0; i < scan->plan->read.count; i++)
         file->fields[i] =

@@ -28,6 +28,7 @@ static ParquetStatistics constant_statistics(const Vector *value, uint64_t row_c
 
 ParquetStatistics scan_statistics(const Scan *scan, const ScanFile *file, uint32_t row_group, uint32_t column) {
     const ScanColumn *read = &scan->columns[column];
+    if (file->logged) return file->logged[column];
     if (read->partition == NOT_PARTITION)
         return parquet_statistics(file->parquet, row_group, file->fields[column], read->field.type);
     return constant_statistics(file->table_file->partition_values[read->partition],

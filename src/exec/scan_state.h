@@ -28,6 +28,7 @@ typedef struct ScanFile {
     const ParquetFile *parquet;
     int *fields; /* For each column, its place in the Parquet file. */
     struct RecordFile *records;
+    const ParquetStatistics *logged; /* Per column, while a Delta log stands in for the footer. */
 } ScanFile;
 
 typedef struct Morsel {

@@ -73,7 +73,9 @@ static _Noreturn void raise_malformed(const RowReader *reader, const char *at, c
 }
 
 static const char *excerpt(Arena *arena, Text text) {
-    text = utf8_repair(arena, text_until(text, MIN(text.length, (size_t)QUOTED_BYTES)));
+    size_t length = 0;
+    while (length < MIN(text.length, (size_t)QUOTED_BYTES) && (uint8_t)text.bytes[length] >= ' ') length++;
+    text = utf8_repair(arena, text_until(text, length));
     return arena_strndup(arena, text.bytes, text.length);
 }
 

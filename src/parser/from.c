@@ -1,6 +1,8 @@
 /* The FROM clause: tables, joins, lateral views, samples, PIVOT and UNPIVOT. */
 #include <stdlib.h>
 
+#include <strings.h>
+
 #include "base/buffer.h"
 #include "parser/grammar.h"
 
@@ -120,6 +122,11 @@ static const Relation *read_named_relation(Parser *parser) {
         table->parts = (NameList){0};
         table->exprs = read_arguments(parser);
         return read_alias(parser, table, false);
+    }
+    bool is_delta = table->parts.count == 2 && strcasecmp(table->parts.items[0], "delta") == 0;
+    if (is_delta && (take(parser, "VERSION AS OF") || take(parser, "FOR SYSTEM_VERSION|VERSION AS OF"))) {
+        list_push(parser->arena, &table->options, {"versionAsOf", read_option_part(parser)});
+        return read_alias(parser, read_sample(parser, table), false);
     }
     if (next_is(parser, "VERSION|TIMESTAMP AS OF") ||
         next_is(parser, "FOR SYSTEM_VERSION|SYSTEM_TIME|VERSION|TIMESTAMP AS"))

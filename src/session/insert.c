@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "catalog/snapshot.h"
 #include "func/func.h"
 #include "session/catalog.h"
 #include "session/write.h"
@@ -84,6 +85,8 @@ static const CatalogObject *files_as_table(const CatalogRun *run) {
     run->execution->ignores_caches = false;
     while (plan->kind == PLAN_ALIAS) plan = plan_input(plan, 0);
     const Table *files = plan->table;
+    if (plan->kind == PLAN_SCAN && table_is_delta(files))
+        error_raise("UNSUPPORTED_INSERT.NOT_ALLOWED", "Delta tables can only be read.");
     struct stat status;
     if (plan->kind != PLAN_SCAN || files->paths.count != 1 || options_find(files->options, "basePath") ||
         !local_stat(path_local(query->arena, files->paths.items[0]), &status) || !S_ISDIR(status.st_mode))

@@ -234,6 +234,8 @@ bool listing_open(Listing *listing, ListedFile *file) {
     struct stat status;
     if (!file->opened && lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode))
         error_raise("FAILED_READ_FILE.NO_HINT", "The link %s leads to no file.", file->path);
+    if (!file->opened && listing->top.is_file)
+        error_raise(ERROR_FILE_CHANGED, "The file %s, which the table's log names, does not exist.", file->path);
     if (!file->opened) listing->missed = true;
     /* A newer file may have taken the place of the one that was listed. */
     if (file->opened && !is_clearly_before(file->local.changed_nanos, listing->pinned_nanos)) listing->saw_newer = true;
@@ -245,6 +247,33 @@ Listing *listing_create(Query *query, ListingOptions options) {
     *listing = (Listing){.query = query, .options = options, .arena = arena_create(query->arena)};
     listing->scratch = arena_create(listing->arena);
     listing_list(listing, &listing->top);
+    return listing;
+}
+
+static bool same_values(PartitionNameList a, PartitionNameList b) {
+    for (uint32_t i = 0; i < a.count; i++) {
+        const char *left = a.items[i].value, *right = b.items[i].value;
+        if (left && right ? strcmp(left, right) != 0 : left != right) return false;
+    }
+    return true;
+}
+
+Listing *listing_of_files(Query *query, const char *folder, KnownFileList files) {
+    Arena *arena = arena_create(query->arena);
+    Listing *listing = arena_new(arena, Listing);
+    *listing = (Listing){query, arena, arena_create(arena), .top = {.listed = true, .is_file = true}};
+    list_push(arena, &listing->options.paths, folder);
+    Folder *partition = NULL;
+    list_each (file, files) {
+        if (!partition || !same_values(partition->names, file->names)) {
+            partition = arena_new(arena, Folder);
+            *partition = (Folder){path_parent(arena, file->path), file->names, .listed = true, .is_file = true};
+            list_push(arena, &listing->top.folders, partition);
+        }
+        ListedFile *listed = file_new(listing, file->path);
+        listed->statistics = file->statistics;
+        list_push(arena, &partition->files, listed);
+    }
     return listing;
 }
 

@@ -12,6 +12,7 @@
 
 typedef struct ListedFile {
     const char *path;
+    const char *statistics; /* From a KnownFile. */
     bool opened;
     LocalFile local;
     _Atomic(const void *) footer; /* For the listing's user. */
@@ -48,6 +49,18 @@ typedef struct ListingOptions {
 typedef struct Listing Listing;
 
 Listing *listing_create(Query *query, ListingOptions options);
+
+/* A file that a table's log names. */
+typedef struct KnownFile {
+    const char *path;
+    PartitionNameList names;
+    const char *statistics; /* As the log has them, or NULL. */
+} KnownFile;
+typedef LIST(KnownFile) KnownFileList;
+
+/* A listing that never looks at a folder, and raises for a file that is missing. */
+Listing *listing_of_files(Query *query, const char *folder, KnownFileList files);
+
 FolderList listing_roots(const Listing *listing);
 /* Lists the folder unless it has been. One that has vanished is empty. */
 void listing_list(Listing *listing, Folder *folder);
