@@ -7,19 +7,27 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from bench import files, groups, joins, report, tpcds, tpch
+from bench import everyday, files, groups, joins, report, tpcds, tpch
 from bench.engines import Engine, Limits, Miter, Peer, miter_sql
 from bench.measure import Measurement, measure
 from bench.peers import PEERS
 from bench.workload import Query
 
-SUITES: dict[str, ModuleType] = {"tpch": tpch, "tpcds": tpcds, "joins": joins, "groups": groups, "files": files}
+SUITES: dict[str, ModuleType] = {
+    "tpch": tpch,
+    "tpcds": tpcds,
+    "joins": joins,
+    "groups": groups,
+    "files": files,
+    "everyday": everyday,
+}
 TITLES = {
     "tpch": "Derived from TPC-H",
     "tpcds": "Derived from TPC-DS",
     "joins": "Joins",
     "groups": "Groups and windows",
     "files": "Files",
+    "everyday": "Everyday SQL",
 }
 
 

@@ -47,7 +47,7 @@ def literal(path: Path) -> str:
 
 
 def view(source: Source) -> str:
-    using = "csv OPTIONS (header true, inferSchema true, " if source.is_csv else "parquet OPTIONS ("
+    using = "csv OPTIONS (header true, inferSchema true, " if source.format == "csv" else f"{source.format} OPTIONS ("
     return f"CREATE TEMP VIEW {source.name} USING {using}path {literal(source.path)});\n"
 
 

@@ -24,7 +24,7 @@ def quoted(path: Path) -> str:
 def duckdb_scan(source: Source) -> str:
     if source.path.is_dir():
         return f"read_parquet({quoted(source.path / '**' / '*.parquet')}, hive_partitioning = true)"
-    return f"read_csv({quoted(source.path)})" if source.is_csv else f"read_parquet({quoted(source.path)})"
+    return f"read_{source.format}({quoted(source.path)})"
 
 
 def duckdb_peer(query: Query, threads: int, target: Path) -> Run:
@@ -38,7 +38,7 @@ def duckdb_peer(query: Query, threads: int, target: Path) -> Run:
     for source in query.sources:
         connection.execute(f"CREATE VIEW {source.name} AS FROM {duckdb_scan(source)}")
     if not query.output:
-        return lambda: connection.execute(query.sql).fetchall()
+        return lambda: connection.execute(query.duckdb_sql or query.sql).fetchall()
     by = query.output.partition_by
     place = f"{quoted(target)} (FORMAT parquet, PARTITION_BY ({by}))" if by else quoted(target / "all.parquet")
     return lambda: connection.execute(f"COPY ({query.sql}) TO {place}").fetchall()
@@ -51,7 +51,9 @@ def polars_peer(query: Query, threads: int, target: Path, engine: Literal["in-me
     import polars as pl
 
     def scan(source: Source) -> pl.LazyFrame:
-        return pl.scan_csv(source.path, try_parse_dates=True) if source.is_csv else pl.scan_parquet(source.path)
+        if source.format == "csv":
+            return pl.scan_csv(source.path, try_parse_dates=True)
+        return pl.scan_ndjson(source.path) if source.format == "json" else pl.scan_parquet(source.path)
 
     def run() -> Sequence[Row]:
         frame = pl.SQLContext({source.name: scan(source) for source in query.sources}).execute(query.sql, eager=False)
@@ -73,7 +75,7 @@ def datafusion_peer(query: Query, threads: int, target: Path) -> Run:
         runtime = runtime.with_fair_spill_pool(query.memory_mb << 20)
     context = datafusion.SessionContext(datafusion.SessionConfig().with_target_partitions(threads), runtime)
     for source in query.sources:
-        stored = "CSV OPTIONS ('format.has_header' 'true')" if source.is_csv else "PARQUET"
+        stored = "CSV OPTIONS ('format.has_header' 'true')" if source.format == "csv" else source.format.upper()
         location = quoted(source.path).removesuffix("'") + ("/'" if source.path.is_dir() else "'")
         context.sql(f"CREATE EXTERNAL TABLE {source.name} STORED AS {stored} LOCATION {location}").collect()
     sql = query.sql
@@ -86,14 +88,13 @@ def datafusion_peer(query: Query, threads: int, target: Path) -> Run:
 def spark_run(session: Any, query: Query, target: Path) -> Run:
     def register() -> None:
         for source in query.sources:
-            path = str(source.path)
-            read = session.read
-            frame = read.csv(path, header=True, inferSchema=True) if source.is_csv else read.parquet(path)
+            options = {"header": True, "inferSchema": True} if source.format == "csv" else {}
+            frame = session.read.load(str(source.path), source.format, **options)
             frame.createOrReplaceTempView(source.name)
 
     def run() -> Sequence[Row]:
         # A view fixes the list of files and the inferred types, which the other engines find anew each time.
-        if any(source.is_csv or source.path.is_dir() for source in query.sources):
+        if any(source.format != "parquet" or source.path.is_dir() for source in query.sources):
             register()
         frame = session.sql(query.sql)
         if not query.output:

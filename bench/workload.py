@@ -16,8 +16,8 @@ class Source:
     path: Path
 
     @property
-    def is_csv(self) -> bool:
-        return self.path.suffix == ".csv"
+    def format(self) -> str:
+        return self.path.suffix[1:] if self.path.suffix in (".csv", ".json") else "parquet"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Query:
     sources: tuple[Source, ...]
     memory_mb: int | None = None
     output: Output | None = None
+    duckdb_sql: str | None = None  # Where DuckDB spells the query another way.
 
 
 def sources_in(sql: str, sources: list[Source]) -> tuple[Source, ...]:
