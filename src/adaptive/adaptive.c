@@ -15,15 +15,23 @@ void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
     run_plan(exec, plan, sink, false);
 }
 
+static void print_titled(Buffer *out, const char *title, const TextTree *tree) {
+    Buffer lines = {out->arena};
+    text_tree_print(&lines, tree);
+    buffer_printf(out, "+- == %s Plan ==\n", title);
+    for (const char *line = buffer_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+        buffer_puts(out, "   ");
+        buffer_append(out, line, (size_t)(end + 1 - line));
+    }
+}
+
 static void run_and_explain(Exec *exec, const Plan *plan, Sink *sink, bool measures, Buffer *out) {
     Query *query = exec->query;
-    Arena *arena = query->arena;
-    TextTree *initial = explain_step(query, step_create(query, plan), false);
+    TextTree *initial = explain_step(query, step_create(query, plan), DETAIL_PLAIN);
     Step *root = run_plan(exec, plan, sink, measures);
-    TextTree *final = explain_line(arena, "== Final Plan ==", explain_step(query, root, measures));
-    TextTree *tree = explain_line(arena, "AdaptiveSparkPlan isFinalPlan=true", final);
-    list_push(arena, &tree->children, explain_line(arena, "== Initial Plan ==", initial));
-    text_tree_print(out, tree);
+    buffer_puts(out, "AdaptiveSparkPlan isFinalPlan=true\n");
+    print_titled(out, "Final", explain_step(query, root, measures ? DETAIL_MEASURED : DETAIL_PLAIN));
+    print_titled(out, "Initial", initial);
 }
 
 RowSet *adaptive_collect_explained(Query *query, const Plan *plan, Buffer *out) {
@@ -48,11 +56,14 @@ const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList out
     return plan;
 }
 
-void adaptive_explain(Query *query, const Plan *plan, Buffer *out) {
-    TextTree *tree = explain_step(query, step_create(query, plan), false);
+void adaptive_explain(Query *query, const Plan *plan, bool formatted, Buffer *out) {
+    TextTree *tree = explain_step(query, step_create(query, plan), formatted ? DETAIL_FORMATTED : DETAIL_PLAIN);
     if (query->settings->adaptive_enabled)
         tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
-    text_tree_print(out, tree);
+    if (formatted)
+        explain_print_formatted(out, tree);
+    else
+        text_tree_print(out, tree);
 }
 
 static bool drop_rows(Sink *sink, Worker *worker, const Batch *batch) {

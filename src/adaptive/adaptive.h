@@ -15,6 +15,6 @@ RowSet *adaptive_collect_explained(Query *query, const Plan *plan, Buffer *out);
 const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output);
 
 /* The physical plan as estimates would have it, from `AdaptiveSparkPlan isFinalPlan=false` on. */
-void adaptive_explain(Query *query, const Plan *plan, Buffer *out);
+void adaptive_explain(Query *query, const Plan *plan, bool formatted, Buffer *out);
 /* Runs the plan, drops its rows, and prints the final and initial plans with what was measured and decided. */
 void adaptive_explain_analyze(Query *query, const Plan *plan, Buffer *out);

@@ -5,7 +5,7 @@
 typedef struct Explaining {
     Query *query;
     Arena *arena;
-    bool measured;
+    bool measured, formatted;
 } Explaining;
 
 TextTree *explain_line(Arena *arena, const char *line, TextTree *child) {
@@ -31,6 +31,15 @@ static JoinOperator operator_of(const JoinChoice *choice) {
     return choice->presorted ? SORT_MERGE_JOIN : choice->is_partitioned ? choice->partitioned : choice->shared;
 }
 
+/* What the condition has besides keys, as one expression or none. */
+static ExprList other_condition(Arena *arena, const JoinTerms *terms) {
+    ExprList rest = {0};
+    list_extend(arena, &rest, terms->gates[0]);
+    list_extend(arena, &rest, terms->gates[1]);
+    list_extend(arena, &rest, terms->rest);
+    return rest.count ? EXPRS(arena, expr_and(arena, rest)) : rest;
+}
+
 static void print_join(Buffer *out, const Step *step) {
     static const char *const names[] = {"BroadcastHashJoin", "ShuffledHashJoin",        "SortMergeJoin",
                                         "RangeJoin",         "BroadcastNestedLoopJoin", "CartesianProduct"};
@@ -46,12 +55,8 @@ static void print_join(Buffer *out, const Step *step) {
     } else if (kind == BROADCAST_NESTED_LOOP_JOIN) {
         buffer_printf(out, " %s, %s", build, type);
     }
-    ExprList rest = {0};
-    list_extend(out->arena, &rest, choice->terms.gates[0]);
-    list_extend(out->arena, &rest, choice->terms.gates[1]);
-    list_extend(out->arena, &rest, choice->terms.rest);
-    if (rest.count)
-        print_list(out, kind == CARTESIAN_PRODUCT ? " " : ", ", EXPRS(out->arena, expr_and(out->arena, rest)), "");
+    ExprList rest = other_condition(out->arena, &choice->terms);
+    if (rest.count) print_list(out, kind == CARTESIAN_PRODUCT ? " " : ", ", rest, "");
     if (kind == BROADCAST_HASH_JOIN) buffer_puts(out, ", false");
 }
 
@@ -82,7 +87,7 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
         return explain_line(arena, buffer_text(&out), input);
     }
     print_list(&out, "Exchange hashpartitioning(", keys, "");
-    buffer_printf(&out, ", %u), ENSURE_REQUIREMENTS", 1U << choice->bucket_bits);
+    buffer_printf(&out, ", %u), ENSURE_REQUIREMENTS", choice->bucket_count);
     TextTree *tree = explain_line(arena, buffer_text(&out), input);
     static const char *const reads[] = {NULL, "AQEShuffleRead coalesced", "AQEShuffleRead skewed",
                                         "AQEShuffleRead coalesced and skewed"};
@@ -149,6 +154,25 @@ static void print_figures(Buffer *out, const Step *step) {
     buffer_putc(out, '}');
 }
 
+static void add_details(Arena *arena, const Step *step, TextTree *tree) {
+    Buffer out = {arena};
+    print_columns(&out, arena_printf(arena, "Output [%u]:", step->plan->output.count), step->plan->output);
+    list_push(arena, &tree->notes, buffer_text(&out));
+    if (step->plan->kind != PLAN_JOIN) return;
+    const JoinTerms *terms = &step->join.terms;
+    for (uint32_t side = 0; terms->keys.count && side < 2; side++) {
+        out = (Buffer){arena};
+        print_list(&out, arena_printf(arena, "%s keys [%u]: [", side ? "Right" : "Left", terms->keys.count),
+                   side_keys(arena, terms, side), "]");
+        list_push(arena, &tree->notes, buffer_text(&out));
+    }
+    list_push(arena, &tree->notes, arena_printf(arena, JOIN_TYPE_LABEL " %s", join_type_name(step->plan->join_type)));
+    ExprList rest = other_condition(arena, terms);
+    out = (Buffer){arena};
+    print_list(&out, "Join condition: ", rest, rest.count ? "" : "None");
+    list_push(arena, &tree->notes, buffer_text(&out));
+}
+
 typedef struct SubqueryFinder {
     const Explaining *work;
     TextTree *tree;
@@ -180,6 +204,7 @@ static TextTree *explain(const Explaining *work, Step *step) {
     print_node(work, &out, step);
     if (work->measured) print_figures(&out, step);
     TextTree *tree = explain_line(arena, buffer_text(&out), NULL);
+    if (work->formatted) add_details(arena, step, tree);
     list_each (note, step->metrics.notes) list_push(arena, &tree->notes, *note);
     list_each (subquery, step->subqueries)
         list_push(arena, &tree->children, explain_line(arena, "Subquery", explain(work, *subquery)));
@@ -194,6 +219,6 @@ static TextTree *explain(const Explaining *work, Step *step) {
     return tree;
 }
 
-TextTree *explain_step(Query *query, Step *step, bool measured) {
-    return explain(&(Explaining){query, query->arena, measured}, step);
+TextTree *explain_step(Query *query, Step *step, ExplainDetail detail) {
+    return explain(&(Explaining){query, query->arena, detail == DETAIL_MEASURED, detail == DETAIL_FORMATTED}, step);
 }

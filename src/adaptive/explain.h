@@ -4,6 +4,14 @@
 #include "adaptive/step.h"
 #include "plan/print.h"
 
-/* With `measured`, each line has the step's figures, and its decisions follow. */
-TextTree *explain_step(Query *query, Step *step, bool measured);
+typedef enum ExplainDetail {
+    DETAIL_PLAIN,
+    DETAIL_MEASURED,  /* Each line has the step's figures. */
+    DETAIL_FORMATTED, /* The notes are for explain_print_formatted. */
+} ExplainDetail;
+
+#define JOIN_TYPE_LABEL "Join type:"
+
+TextTree *explain_step(Query *query, Step *step, ExplainDetail detail);
+void explain_print_formatted(Buffer *out, TextTree *tree);
 TextTree *explain_line(Arena *arena, const char *line, TextTree *child);

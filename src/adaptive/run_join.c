@@ -47,7 +47,7 @@ static void run_side(const JoinRun *run, uint32_t side, Sink *sink) {
 
 static JoinInput *take_side(const JoinRun *run, uint32_t side, int64_t most_kept_bytes) {
     JoinInput *input =
-        join_input_create(run->join, side, most_kept_bytes, run->choice->bucket_bits, &run->step->metrics);
+        join_input_create(run->join, side, most_kept_bytes, run->choice->bucket_count, &run->step->metrics);
     const Plan *plan = plan_input(run->step->plan, side);
     if (plan->kind == PLAN_STAGE && plan->stage->private) {
         Step *stage = step_input(run->driver->query, run->step, side);

@@ -74,9 +74,9 @@ static uint32_t choose_build_side(const Plan *join, const JoinTerms *terms) {
     return cost[1] <= cost[0];
 }
 
-static uint32_t choose_bucket_bits(const Query *query, const Plan *build) {
+static uint32_t choose_bucket_count(const Query *query, const Plan *build) {
     int64_t asked = query->settings->shuffle_partitions;
-    if (asked != SETTING_UNSET) return MIN(bit_length((uint64_t)MAX(asked, 1) - 1), (uint32_t)EXCHANGE_MAX_BITS);
+    if (asked != SETTING_UNSET) return (uint32_t)MIN(MAX(asked, 1), EXCHANGE_MAX_BUCKETS);
     double bytes = MIN(plan_estimated_bytes(build), 1e18);
     uint32_t for_cache = MIN(bit_length((uint64_t)(bytes / BUCKET_BYTES)), (uint32_t)MOST_CHOSEN_BUCKET_BITS);
     double table_bytes = 2 * bytes + (double)join_table_cost(0, 1) * MIN(build->estimated_rows, 1e15);
@@ -86,7 +86,7 @@ static uint32_t choose_bucket_bits(const Query *query, const Plan *build) {
     for_cache =
         MIN(for_cache, bit_length(memory_limit() / STAGED_BYTES_PER_BUCKET / (uint64_t)query->settings->thread_count));
     uint32_t for_threads = MAX(bit_length((uint64_t)query->settings->thread_count * 8), (uint32_t)LEAST_BUCKET_BITS);
-    return MIN(MAX(MAX(for_cache, for_memory), for_threads), (uint32_t)EXCHANGE_MAX_BITS);
+    return 1U << MIN(MAX(MAX(for_cache, for_memory), for_threads), (uint32_t)EXCHANGE_MAX_BITS);
 }
 
 static int64_t most_shared_bytes(const Settings *settings, JoinStrategy hint) {
@@ -117,7 +117,7 @@ JoinChoice join_choose(Query *query, const Plan *join) {
     bool merges = hint == JOIN_MERGE || (hint == JOIN_AUTO && settings->prefer_sort_merge);
     choice.shared = choice.terms.bounds.count && hint != JOIN_BROADCAST ? RANGE_JOIN : BROADCAST_HASH_JOIN;
     choice.partitioned = merges ? SORT_MERGE_JOIN : SHUFFLED_HASH_JOIN;
-    choice.bucket_bits = choose_bucket_bits(query, build);
+    choice.bucket_count = choose_bucket_count(query, build);
     choice.most_shared_bytes = most_shared_bytes(settings, hint);
     double bytes = plan_estimated_bytes(build);
     choice.is_partitioned =

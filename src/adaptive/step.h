@@ -19,7 +19,7 @@ typedef struct JoinChoice {
     bool presorted;
     uint32_t build_side;
     int64_t most_shared_bytes; /* A larger side is partitioned. Below 0, any side is. */
-    uint32_t bucket_bits;
+    uint32_t bucket_count;
     bool hinted;
     ShuffleOutcome outcome;
 } JoinChoice;

@@ -22,14 +22,13 @@ typedef struct ExchangeWriters {
     char padding[64];
 } Writer;
 
-Exchange *exchange_create(Exec *exec, const Type *const *types, uint32_t column_count, uint32_t bits,
+Exchange *exchange_create(Exec *exec, const Type *const *types, uint32_t column_count, uint32_t bucket_count,
                           Metrics *metrics) {
-    ASSERT(bits <= EXCHANGE_MAX_BITS);
+    ASSERT(bucket_count > 0 && bucket_count <= EXCHANGE_MAX_BUCKETS);
     Arena *arena = arena_create(exec->arena);
     Exchange *exchange = arena_new(exec->arena, Exchange);
     *exchange = (Exchange){.exec = exec,
-                           .bits = bits,
-                           .bucket_count = 1U << bits,
+                           .bucket_count = bucket_count,
                            .store = page_store_create(exec, types, column_count, metrics),
                            .writers = arena_zeros(arena, Writer, exec->worker_count),
                            .arena = arena,
@@ -98,13 +97,12 @@ static void flush(Exchange *exchange, Writer *writer, Worker *worker) {
 
 void exchange_add(Exchange *exchange, Worker *worker, const Batch *batch, const uint64_t *hashes) {
     Writer *writer = &exchange->writers[worker->index];
-    uint32_t shift = EXCHANGE_MAX_BITS - exchange->bits;
+    uint32_t bucket_count = exchange->bucket_count;
     for (uint32_t first = 0; first < batch->row_count;) {
         if (!writer->staging) start_staging(exchange, writer);
         uint32_t count = MIN(batch->row_count - first, writer->capacity - writer->row_count);
         uint16_t *buckets = writer->buckets + writer->row_count;
-        for (size_t i = 0; i < count; i++)
-            buckets[i] = (uint16_t)(hashes[first + i] >> (64 - EXCHANGE_MAX_BITS) >> shift);
+        for (size_t i = 0; i < count; i++) buckets[i] = (uint16_t)((hashes[first + i] >> 32) * bucket_count >> 32);
         for (uint32_t i = 0; i < exchange->column_count; i++)
             builder_append(writer->columns[i], batch->columns[i], first, count);
         writer->row_count += count;

@@ -1,4 +1,5 @@
-/* The one exchange: rows go to 2^bits buckets of spillable pages, by the top bits of a hash. */
+/* The one exchange: rows go to buckets of spillable pages. Each bucket is a range of hashes, so 2^n of them go by the
+ * top n bits. */
 #pragma once
 
 #include "exec/pages.h"
@@ -10,7 +11,7 @@ typedef struct Bucket {
 
 typedef struct Exchange {
     Exec *exec;
-    uint32_t bits, bucket_count;
+    uint32_t bucket_count;
     PageStore *store;
     Bucket *buckets;           /* Set by exchange_finish. */
     uint64_t row_count, bytes; /* Likewise. */
@@ -20,10 +21,11 @@ typedef struct Exchange {
     uint32_t column_count;
 } Exchange;
 
-enum { EXCHANGE_MAX_BITS = 12 };
+enum { EXCHANGE_MAX_BITS = 12, EXCHANGE_MAX_BUCKETS = 1 << EXCHANGE_MAX_BITS };
 
-Exchange *exchange_create(Exec *exec, const Type *const *types, uint32_t column_count, uint32_t bits, Metrics *metrics);
-/* Copies the rows. To choose buckets yourself, pass bucket << (64 - bits) as the hash. Order is not kept. */
+Exchange *exchange_create(Exec *exec, const Type *const *types, uint32_t column_count, uint32_t bucket_count,
+                          Metrics *metrics);
+/* Copies the rows.  Order is not kept. */
 void exchange_add(Exchange *exchange, Worker *worker, const Batch *batch, const uint64_t *hashes);
 /* On the driving thread, after the last add. */
 void exchange_finish(Exchange *exchange);

@@ -87,7 +87,7 @@ Grouper *grouper_create(Exec *exec, const GroupLayout *layout, double expected_r
     grouper->exchanges = arena_array(exec->arena, Exchange *, layout->stream_count + 1);
     for (uint32_t input = 0; input <= partial_input(layout); input++) {
         TypeList types = layout->input_types[input];
-        grouper->exchanges[input] = exchange_create(exec, types.items, types.count, BUCKET_BITS, metrics);
+        grouper->exchanges[input] = exchange_create(exec, types.items, types.count, 1 << BUCKET_BITS, metrics);
     }
     grouper->chunks = group_chunks_create(exec, layout, metrics);
     if (layout->key_count == 0) group_chunks_close(grouper->chunks);

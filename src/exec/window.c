@@ -284,6 +284,7 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     window->pages = row_set_create(exec, columns, metrics);
     if (window->plan.keys.count) window->sort = sort_create(exec, columns, window->plan.keys, NO_LIMIT, metrics);
     if (plan->keys.count)
-        window->exchange = exchange_create(exec, columns_types(arena, columns), columns.count, BUCKET_BITS, metrics);
+        window->exchange =
+            exchange_create(exec, columns_types(arena, columns), columns.count, 1 << BUCKET_BITS, metrics);
     return window_is_totals(plan) ? window_totals_create(exec, plan, &window->breaker, metrics) : &window->breaker;
 }

@@ -296,6 +296,8 @@ static void consider(Choice *choice, Path path, const Plan *plan) {
     if ((plan->kind != PLAN_JOIN && plan->kind != PLAN_FILTER) || path.length == MOST_JOINS_PASSED ||
         plan->join_type == JOIN_FULL || !plan_node_is_deterministic(plan))
         return;
+    for (uint32_t side = 0; side < 2; side++)
+        if (plan->hints[side].strategy > JOIN_BROADCAST || plan->hints[side].skewed) return;
     bool padded = path.padded;
     path.nodes[path.length++] = plan;
     for (uint32_t side = 0; side < (plan->kind == PLAN_JOIN && plan->join_type < JOIN_SEMI ? 2U : 1U); side++) {
@@ -333,7 +335,14 @@ static const Plan *apply_choice(const Choice *choice) {
                           (ColumnList){output.items + key_count, output.count - key_count});
 }
 
+/* The costs here are those of a shared table, and a user who chooses how a join runs means it for the join's own rows.
+ */
+static bool settings_steer_joins(const Settings *settings) {
+    return settings->prefer_sort_merge || settings->broadcast_threshold_bytes != SETTING_UNSET;
+}
+
 const Plan *aggregate_early(Optimizer *optimizer, const Plan *plan) {
+    if (settings_steer_joins(optimizer->query->settings)) return plan;
     if (plan->kind != PLAN_AGGREGATE) return rewrite_inputs(optimizer, plan, aggregate_early);
     Choice choice = {optimizer, plan, .work_share = MOST_WORK_SHARE};
     const Plan *input = plan_input(plan, 0);

@@ -210,7 +210,7 @@ const char *execution_explain(Execution *execution, const Relation *relation, Ex
         buffer_putc(&out, '\n');
     }
     buffer_puts(&out, "== Physical Plan ==\n");
-    adaptive_explain(query, optimized, &out);
+    adaptive_explain(query, optimized, mode == EXPLAIN_FORMATTED, &out);
     return buffer_text(&out);
 }
 

@@ -63,7 +63,7 @@ def test_small_partitions_are_coalesced(engines):
     sql = joined("INNER", hint="/*+ MERGE(r) */")
     final, initial = engines.check(sql, {"spark.sql.shuffle.partitions": 2000})
     assert "AQEShuffleRead coalesced" in final
-    assert "Coalesced 2048 partitions" in final
+    assert "Coalesced 2000 partitions" in final
     assert "AQEShuffleRead" not in initial
     final, _ = engines.check(sql, {"spark.sql.adaptive.coalescePartitions.enabled": "false"})
     assert "AQEShuffleRead" not in final

@@ -26,11 +26,11 @@ Clustering *clustering_create(const Join *join, uint32_t column, double expected
     uint32_t bits = bit_length((uint64_t)MIN(expected_rows / ROWS_PER_BUCKET, 1e9));
     bits = MIN(MAX(bits, (uint32_t)LEAST_BUCKET_BITS), (uint32_t)EXCHANGE_MAX_BITS);
     Clustering *clustering = arena_new(exec->arena, Clustering);
-    *clustering =
-        (Clustering){{clustering_push},
-                     join,
-                     column,
-                     exchange_create(exec, columns_types(exec->arena, columns), columns.count, bits, join->metrics)};
+    *clustering = (Clustering){
+        {clustering_push},
+        join,
+        column,
+        exchange_create(exec, columns_types(exec->arena, columns), columns.count, 1U << bits, join->metrics)};
     return clustering;
 }
 

@@ -40,7 +40,7 @@ static bool input_push(Sink *sink, Worker *worker, const Batch *batch) {
     return true;
 }
 
-JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_bytes, uint32_t bucket_bits,
+JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_bytes, uint32_t bucket_count,
                              Metrics *metrics) {
     /* What is nearly free is allowed whatever others hold, so that a small side is never partitioned for nothing. */
     enum { ALWAYS_AFFORDABLE_SHARE = 32, AVAILABLE_PERCENT = 90 };
@@ -56,7 +56,7 @@ JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_
         .overflowed = most_kept_bytes < 0 || exec->settings->test_spill,
         .kept = row_set_create(exec, columns, metrics),
         .exchange = exchange_create(exec, columns_types(exec->arena, columns), columns.count,
-                                    join->terms.keys.count ? bucket_bits : 0, metrics),
+                                    join->terms.keys.count ? bucket_count : 1, metrics),
     };
     return input;
 }

@@ -18,7 +18,7 @@ typedef struct JoinInput {
 } JoinInput;
 
 /* With most_kept_bytes below 0, everything is exchanged. `metrics` are those of the exchange. */
-JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_bytes, uint32_t bucket_bits,
+JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_bytes, uint32_t bucket_count,
                              Metrics *metrics);
 void join_input_finish(JoinInput *input);
 /* In place of pushing and finishing: takes over rows that are collected already. */
