@@ -29,12 +29,16 @@ typedef struct JsonOptions {
     const TimeZone *time_zone;
     /* For DATE, TIMESTAMP and TIMESTAMP_NTZ. In reading, NULL stands for the rules of CAST. */
     const TimePattern *patterns[3];
+    const TimePattern *fine_patterns[3]; /* Optional: for writing timestamps that have more than milliseconds. */
 } JsonOptions;
 
 /* Also true for `mode` and `columnNameOfCorruptRecord`, which are the caller's to act on. */
 bool json_is_option(const char *key);
 /* Raises for a bad value. Passes over keys that are not JSON's. */
 const JsonOptions *json_options(Arena *arena, const Settings *settings, OptionList options, bool for_writing);
+
+/* For files, which unlike to_json keep all six digits of a timestamp's fraction. */
+const JsonOptions *json_options_for_files(Arena *arena, const Settings *settings, OptionList options);
 
 typedef enum JsonKind {
     JSON_NULL,

@@ -14,11 +14,11 @@ static const struct {
 };
 
 static const struct {
-    const char *key, *written;
+    const char *key, *written, *fine;
 } formats[] = {
     {"dateFormat", "yyyy-MM-dd"},
-    {"timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX"},
-    {"timestampNTZFormat", "yyyy-MM-dd'T'HH:mm:ss.SSS"},
+    {"timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"},
+    {"timestampNTZFormat", "yyyy-MM-dd'T'HH:mm:ss.SSS", "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"},
 };
 
 bool json_is_option(const char *key) {
@@ -54,5 +54,13 @@ const JsonOptions *json_options(Arena *arena, const Settings *settings, OptionLi
         if (!pattern && for_writing) pattern = formats[i].written;
         if (pattern) options->patterns[i] = time_pattern_compile(arena, pattern, strlen(pattern), !for_writing);
     }
+    return options;
+}
+
+const JsonOptions *json_options_for_files(Arena *arena, const Settings *settings, OptionList given) {
+    JsonOptions *options = arena_copy(arena, json_options(arena, settings, given, true), sizeof *options);
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
+        if (formats[i].fine && !options_find(given, formats[i].key))
+            options->fine_patterns[i] = time_pattern_compile(arena, formats[i].fine, strlen(formats[i].fine), false);
     return options;
 }

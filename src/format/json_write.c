@@ -143,6 +143,11 @@ static void quote_from(Buffer *out, size_t start) {
     out->length += 2;
 }
 
+static void write_time(Buffer *out, const JsonOptions *options, TypeId id, int64_t value) {
+    const TimePattern *fine = options->fine_patterns[id - TYPE_DATE];
+    time_write_as(out, id, fine && value % 1000 ? fine : options->patterns[id - TYPE_DATE], value, options->time_zone);
+}
+
 static void write_leaf(const Writer *writer, const Vector *vector, uint32_t row) {
     const JsonOptions *options = writer->options;
     Buffer *out = writer->out;
@@ -155,7 +160,7 @@ static void write_leaf(const Writer *writer, const Vector *vector, uint32_t row)
     if (id == TYPE_BINARY)
         base64_write(out, text_of(vector_string_at(vector, row)));
     else if (id >= TYPE_DATE && id <= TYPE_TIMESTAMP_NTZ)
-        time_write_as(out, id, options->patterns[id - TYPE_DATE], vector_int_at(vector, row), options->time_zone);
+        write_time(out, options, id, vector_int_at(vector, row));
     else
         vector_write_text(out, vector, row, options->time_zone);
     if (id > TYPE_DECIMAL || (type_is_floating(vector->type) && !isfinite(vector_double_at(vector, row))))

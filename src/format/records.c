@@ -38,7 +38,7 @@ const RecordFormat *record_format(Arena *arena, const Settings *settings, const 
     }
     if (strcmp(name, "json") == 0) {
         format->json = json_file_options(arena, settings, options);
-        format->json_writing = json_options(arena, settings, options, true);
+        format->json_writing = json_options_for_files(arena, settings, options);
     }
     format->lines = line_options(options, format->json ? "multiLine" : "wholetext");
     return format;

@@ -129,3 +129,10 @@ def test_writing(space):
     assert "one column" in space.error("INSERT OVERWRITE DIRECTORY 'y' USING text SELECT 'a', 'b'")
     table = "CREATE TABLE e USING json PARTITIONED BY (p) AS SELECT id, map('k', id) m, id % 2 p FROM range(10);"
     assert space.rows(table + "SELECT sum(m.k) FROM e WHERE p = 1") == [("25",)]
+
+
+def test_written_timestamps_lose_nothing(space):
+    times = "(TIMESTAMP'2024-01-31 12:00:00.5'), (TIMESTAMP'2024-01-31 12:00:00.123456')"
+    space.text(f"INSERT OVERWRITE DIRECTORY 'j' USING json SELECT * FROM VALUES {times} v(t)")
+    assert space.rows("SELECT t FROM json.`j`") == [("2024-01-31T12:00:00.500Z",), ("2024-01-31T12:00:00.123456Z",)]
+    assert space.rows(view("json", "j", "t TIMESTAMP") + "SELECT min(t) FROM t") == [("2024-01-31 12:00:00.123456",)]
