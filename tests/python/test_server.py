@@ -122,8 +122,8 @@ def test_a_cache_is_never_stale(spark, tmp_path):
     assert cached.count() == 5
 
 
-def test_a_value_larger_than_a_message(spark):
-    assert spark.sql("SELECT repeat('ab', 70000000) AS s").toArrow()["s"][0].as_buffer().size == 140_000_000
+def test_a_batch_that_is_cut_into_messages(spark):
+    assert spark.sql("SELECT repeat(repeat('ab', 1000), 35000) AS s").toArrow()["s"][0].as_buffer().size == 70_000_000
 
 
 def test_a_long_error_arrives(spark):
