@@ -74,8 +74,9 @@ class ArrowValues:
     def from_frame(self, rows: Any, schema: pa.Schema) -> pa.Table:
         if not rows.num_columns and not rows.num_rows:
             return schema.empty_table()
-        names = rows.schema.names if set(rows.schema.names) == set(schema.names) else range(rows.num_columns)
-        return pa.Table.from_arrays(list(_order_columns(rows.columns, names, schema)), schema=schema)
+        named = all(rows.schema.names.count(name) == 1 for name in schema.names)  # pandas may have added its index.
+        columns = (rows.select(schema.names) if named else rows).columns
+        return pa.Table.from_arrays(list(_order_columns(columns, [], schema)), schema=schema)
 
 
 @dataclass(frozen=True)

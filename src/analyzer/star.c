@@ -85,7 +85,7 @@ static void check_no_overlap(const Analyzer *analyzer, AstList columns) {
 
 /* As DataFrame.drop: a name drops every column that has it, and a column that is not there is no error. */
 static void drop_items(const Scope *scope, ItemList *items, const Ast *column) {
-    bool by_name = !column->plan_id && !column->id && column->parts.count == 1;
+    bool by_name = column->is_try;
     Match match = by_name ? (Match){0} : scope_match(scope, column);
     ItemList kept = {0};
     list_each (item, *items) {

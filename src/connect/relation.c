@@ -94,7 +94,36 @@ static const Relation *convert_offset(const Converter *converter, const Pb__Rel_
     return limit;
 }
 
+/* A part of randomSplit. The parts must be disjoint in whatever order the rows come, so a row's random number is a hash
+ * of its values, and of its number among the rows that equal it. */
+static const Relation *split_rows(Query *query, const Relation *relation, const RewriteInput *inputs) {
+    Arena *arena = query->arena;
+    const Pb__Rel__Sample *message = relation->context;
+    AstList columns = {0}, items = {0};
+    WindowSpec *equals = arena_new(arena, WindowSpec);
+    list_each (column, inputs[0].plan->output) {
+        const Ast *value = ast_of_column(arena, *column);
+        list_push(arena, &columns, value);
+        list_push(arena, &equals->partition,
+                  type_is_nested(column->type) ? ast_cast(arena, value, type_of(TYPE_STRING)) : value);
+    }
+    const Ast *seed = ast_of_integer(arena, TYPE_LONG, message->seed);
+    equals->order = ASTS(arena, ast_ascending(arena, seed));
+    Ast *number = ast_call(arena, NOWHERE, "row_number", (AstList){0});
+    number->window = equals;
+    Ast *hash = ast_call(arena, NOWHERE, "xxhash64", ASTS(arena, seed, number));
+    list_extend(arena, &hash->args, equals->partition);
+    list_extend(arena, &items, columns);
+    list_push(arena, &items, ast_alias(arena, AST_SQL(arena, "(:a >>> 11) / power(2, 53)", hash), "split draw"));
+    Relation *filter = relation_new(arena, REL_FILTER, NOWHERE, select_over(arena, inputs[0].relation, items));
+    filter->condition = AST_SQL(arena, "`split draw` >= :a AND `split draw` < :b", ast_of_double(arena, message->lower),
+                                ast_of_double(arena, message->upper));
+    return select_over(arena, filter, columns);
+}
+
 static const Relation *convert_sample(const Converter *converter, const Pb__Rel__Sample *message) {
+    if (message->is_split)
+        return rewrite_over(converter->arena, convert_rel(converter, message->input), "Split", split_rows, message);
     Relation *sample = over(converter, REL_SAMPLE, message->input);
     sample->lower_fraction = message->lower;
     sample->upper_fraction = message->upper;
@@ -152,8 +181,11 @@ static const Relation *convert_drop(const Converter *converter, const Pb__Rel__D
     AstList columns = convert_exprs(converter, drop->columns, drop->n_columns);
     list_each (column, columns)
         if ((*column)->kind == AST_COLUMN) list_push(arena, &star->args, *column);
-    for (size_t i = 0; i < drop->n_names; i++)
-        list_push(arena, &star->args, ast_column(arena, NOWHERE, drop->names[i]));
+    for (size_t i = 0; i < drop->n_names; i++) {
+        Ast *name = ast_column(arena, NOWHERE, drop->names[i]);
+        name->is_try = true;
+        list_push(arena, &star->args, name);
+    }
     return select_over(arena, convert_rel(converter, drop->input), ASTS(arena, star));
 }
 

@@ -28,7 +28,7 @@ typedef enum AstKind {
     AST_PARAMETER,      /* :name, or ? with its index from 0 and no name. One that reaches the analyzer is unbound. */
     AST_COLUMN,         /* parts: a.b.c */
     AST_STAR,           /* parts: the qualifier, perhaps none. args: the AST_COLUMNs of EXCEPT. count(*) has one as arg.
-                         * With is_try, a name in EXCEPT drops all the columns that have it, even none. */
+                         * With is_try, a column in EXCEPT may be missing; one that has is_try too drops all of its name. */
     AST_ALIAS,          /* args[0] AS parts: one name, or several for a generator. */
     AST_CALL,           /* name(args), with distinct, null_treatment, filter, within_group and window. */
     AST_NAMED_ARGUMENT, /* name => args[0] */

@@ -126,6 +126,21 @@ def test_a_batch_that_is_cut_into_messages(spark):
     assert spark.sql("SELECT repeat(repeat('ab', 1000), 35000) AS s").toArrow()["s"][0].as_buffer().size == 70_000_000
 
 
+def test_random_splits_of_a_join_are_disjoint(spark):
+    joined = spark.range(200000).join(spark.range(200000).hint("shuffle_hash"), "id").groupBy("id").count()
+    first, second = joined.randomSplit([1.0, 1.0], 3)
+    assert first.union(second).agg(F.count("*"), F.countDistinct("id")).first() == (200000, 200000)
+    alike = spark.range(1000).select(F.lit(1)).randomSplit([1.0, 1.0], 3)
+    assert 400 < alike[0].count() == 1000 - alike[1].count() < 600
+
+
+def test_dropping_an_ambiguous_column(spark):
+    both = spark.range(1).crossJoin(spark.range(1))
+    assert both.drop("id").columns == []
+    with pytest.raises(errors.AnalysisException, match="AMBIGUOUS_REFERENCE"):
+        both.drop(F.col("id")).collect()
+
+
 def test_a_long_error_arrives(spark):
     with pytest.raises(errors.SparkRuntimeException, match="東京"):
         spark.sql("SELECT raise_error(repeat('東京', 5000))").collect()
