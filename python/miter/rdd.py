@@ -9,6 +9,7 @@ import pickle
 import secrets
 import shutil
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -63,7 +64,12 @@ class RDD(spark_rdd.RDD):  # type: ignore[misc]
 
     @property
     def _jrdd(self) -> NoReturn:
-        raise NotImplementedError(f"miter does not support RDD.{sys._getframe(1).f_code.co_name}.")
+        """Only the inherited methods that need a JVM come here."""
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        raise NotImplementedError(f"miter does not support RDD.{next(name for name in callers if name[0] != '_')}.")
+
+    def _reserialize(self, serializer: Any = None) -> RDD:
+        return self._jrdd
 
     def __repr__(self) -> str:
         return f"{self._name or 'PythonRDD'}[{self._id}]"

@@ -1,3 +1,4 @@
+#include "analyzer/analyzer.h"
 #include "connect/convert.h"
 
 Converter converter_start(Request *request) {
@@ -37,11 +38,48 @@ static const Relation *convert_read(const Converter *converter, const Pb__Rel__R
     return relation;
 }
 
+/* colRegex takes a pattern in backquotes, or else a plain name. */
+static void add_matching_columns(Query *query, const char *text, ColumnList columns, AstList *items) {
+    Arena *arena = query->arena;
+    size_t length = strlen(text);
+    if (length < 2 || *text != '`' || text[length - 1] != '`') {
+        list_push(arena, items, convert_column_name(arena, text));
+        return;
+    }
+    const char *pattern = arena_printf(arena, "%s\\A(?:%.*s)\\z", query->settings->case_sensitive ? "" : "(?i)",
+                                       (int)length - 2, text + 1);
+    list_each (column, columns) {
+        const Ast *test = AST_SQL(arena, ":a RLIKE :b", ast_of_text(arena, column->name), ast_of_text(arena, pattern));
+        if (vector_int_at(analyze_constant(query, NULL, test)->value, 0))
+            list_push(arena, items, ast_of_column(arena, *column));
+    }
+}
+
+/* A NULL item stands for the next of the relation's patterns. */
+static const Relation *expand_patterns(Query *query, const Relation *relation, const RewriteInput *inputs) {
+    AstList items = {0};
+    const char **pattern = relation->parts.items;
+    list_each (item, relation->values) {
+        if (*item)
+            list_push(query->arena, &items, *item);
+        else
+            add_matching_columns(query, *pattern++, inputs[0].plan->output, &items);
+    }
+    return select_over(query->arena, inputs[0].relation, items);
+}
+
 static const Relation *convert_project(const Converter *converter, const Pb__Rel__Project *project) {
     Arena *arena = converter->arena;
     const Relation *input =
         project->input ? convert_rel(converter, project->input) : relation_new(arena, REL_ONE_ROW, NOWHERE, NULL);
-    return select_over(arena, input, convert_exprs(converter, project->items, project->n_items));
+    Relation *select = rewrite_over(arena, input, "ColumnPatterns", expand_patterns, NULL);
+    for (size_t i = 0; i < project->n_items; i++) {
+        const Pb__Expr *item = project->items[i];
+        bool is_pattern = item->kind_case == PB__EXPR__KIND_COLUMN_REGEX;
+        if (is_pattern) list_push(arena, &select->parts, item->column_regex->text);
+        list_push(arena, &select->values, is_pattern ? NULL : convert_expr(converter, item));
+    }
+    return select->parts.count ? select : select_over(arena, input, select->values);
 }
 
 static const Relation *convert_filter(const Converter *converter, const Pb__Rel__Filter *message) {

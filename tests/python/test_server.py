@@ -141,6 +141,11 @@ def test_dropping_an_ambiguous_column(spark):
         both.drop(F.col("id")).collect()
 
 
+def test_columns_by_pattern(spark):
+    frame = spark.sql("SELECT 1 AS a1, 2 AS A2, 3 AS ba1")
+    assert frame.select("ba1", frame.colRegex("`a.`"), frame.colRegex("ba1")).columns == ["ba1", "a1", "A2", "ba1"]
+
+
 def test_a_long_error_arrives(spark):
     with pytest.raises(errors.SparkRuntimeException, match="東京"):
         spark.sql("SELECT raise_error(repeat('東京', 5000))").collect()
