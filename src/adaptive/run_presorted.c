@@ -111,7 +111,7 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
     for (uint32_t side = 0; side < 2; side++)
         scans[side].scan =
             scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
-    bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held], order == ORDER_RECORDED);
+    bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held], order);
     if (possible) {
         Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);
         join_choose_build(join, held);

@@ -351,7 +351,7 @@ FieldOrder table_field_order(Query *query, const Table *table, uint32_t field) {
         recorded = column && fields_find(query, table->fields, column) == (int)field;
     }
     if (recorded) return ORDER_RECORDED;
-    if (estimates->groups.count < 2 * query->settings->thread_count) return ORDER_UNKNOWN;
+    if (estimates->groups.count < MAX(2, query->settings->thread_count)) return ORDER_UNKNOWN;
     table_field_statistics(query, table, field);
     return estimates->fields[field].groups_are_disjoint ? ORDER_GUESSED : ORDER_UNKNOWN;
 }

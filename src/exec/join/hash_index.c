@@ -1,7 +1,7 @@
 /* The index for any words: a hash table of the distinct ones, each with its range of rows.
  *
  * A line of the table is one cache line with four words, so a probe is one load and one SIMD comparison; a full line
- * spills into the next. Lines are half full on average. The table is cut into parts that fit the cache, and rows are
+ * spills into the next. Lines are a little over half full. The table is cut into parts that fit the cache, and rows are
  * first sorted by part, so threads fill parts without atomics or cache misses. The hash is one-to-one and stands in for
  * the word. */
 #include "base/cpu.h"
@@ -13,6 +13,7 @@
 
 enum {
     LINE_SLOTS = 4,
+    FILL_PERCENT = 58,
     PART_ROWS = 24 * 1024,
     MOST_PART_BITS = 11,
     CHUNK_ROWS = 4 * SPAN_ROWS,
@@ -127,7 +128,7 @@ static ALWAYS_INLINE uint32_t find_slot(const Line *line, uint32_t used, uint64_
 }
 
 static Part make_part(Arena *parent, uint32_t row_count) {
-    size_t line_count = row_count / (LINE_SLOTS / 2) + 1;
+    size_t line_count = (size_t)row_count * 100 / FILL_PERCENT / LINE_SLOTS + 1;
     char *memory = arena_calloc(arena_create(parent), (line_count + 1) * sizeof(Line));
     return (Part){(Line *)(memory + -(uintptr_t)memory % sizeof(Line)), line_count};
 }
@@ -199,6 +200,7 @@ HashIndex *hash_index_build(IndexBuild *build) {
     *index = (HashIndex){arena_array(build->arena, Part, part_count), part_count - 1};
     Work work = {build, index, part_count};
     sort_by_part(&work);
+    arena_destroy(build->words_arena);
     crew_run(build->crew, part_count, fill_part, &work);
     build->group_count = work.group_count;
     if (build->group_count == build->row_count || build->any_row_will_do) return index;

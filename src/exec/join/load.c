@@ -13,6 +13,7 @@ typedef struct Loading {
     Arena *arena;
     Vector **columns;
     atomic_bool *has_nulls;
+    Arena **null_arenas;   /* Per column, since most NULL flags turn out not to be needed. */
     const Vector **nested; /* Copies of nested columns, per page and column, which one thread then joins up. */
 } Loading;
 
@@ -55,7 +56,10 @@ static bool load_pages(void *argument, Worker *worker, uint32_t run) {
 
 static const Vector *finish_column(const Loading *loading, uint32_t index) {
     Vector *column = loading->columns[index];
-    if (!loading->has_nulls[index]) column->nulls = NULL;
+    if (!loading->has_nulls[index]) {
+        arena_destroy(loading->null_arenas[index]);
+        column->nulls = NULL;
+    }
     if (!type_is_nested(column->type)) return column;
     VectorBuilder *builder = builder_create(loading->arena, column->type, column->count);
     for (size_t page = 0; page < loading->pages.count; page++) {
@@ -84,6 +88,7 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
                        arena,
                        arena_zeros(arrays, Vector *, column_count),
                        arena_zeros(arrays, atomic_bool, column_count),
+                       arena_array(arrays, Arena *, column_count),
                        arena_array(arrays, const Vector *, (size_t)pages.count *column_count)};
     for (uint32_t i = 0; i < pages.count; i++)
         loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
@@ -91,7 +96,8 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
     for (uint32_t i = 0; i < column_count; i++) {
         if (mode == LOAD_KEYS && !is_key(side, i)) continue;
         loading.columns[i] = vector_new(arrays, side->prepared.items[i].type, batch->row_count);
-        loading.columns[i]->nulls = arena_alloc(arrays, batch->row_count);
+        loading.null_arenas[i] = arena_create(arrays);
+        loading.columns[i]->nulls = arena_alloc(loading.null_arenas[i], batch->row_count);
     }
     crew_run(crew, loading.starts.count - 1, load_pages, &loading);
     for (uint32_t i = 0; i < column_count; i++)

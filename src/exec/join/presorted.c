@@ -132,20 +132,22 @@ static uint32_t first_reaching(Pieces pieces, int64_t min) {
     return low;
 }
 
-bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe, bool is_prepared) {
+bool presorted_is_possible(Exec *exec, const OrderedScan *build, const OrderedScan *probe, FieldOrder order) {
+    bool is_prepared = order == ORDER_RECORDED;
     Pieces builds, probes;
     Bounds bounds = list_bounds(exec->arena, build);
     if (!list_pieces(exec->arena, build, bounds, &builds) || !list_pieces(exec->arena, probe, bounds, &probes))
         return false;
     join_up(&builds);
     join_up(&probes);
-    if (MIN(builds.count, probes.count) < (is_prepared ? 1 : 2 * exec->worker_count)) return false;
+    if (MIN(builds.count, probes.count) < (is_prepared ? 1 : exec->worker_count)) return false;
     uint64_t overlaps = 0, most_overlaps = (uint64_t)MOST_OVERLAPS_PER_MORSEL * (builds.count + probes.count);
     uint64_t most_rows = memory_available() / WINDOW_SHARE / exec->worker_count / GUESSED_ROW_BYTES, build_rows = 0;
     for (uint32_t i = 0; i < builds.count; i++) build_rows += builds.items[i].range.row_count;
     /* Each write to a prepared table adds a run of ranges. */
     if (is_prepared) most_overlaps *= MOST_PREPARED_RUNS;
-    if (!is_prepared) most_rows = MIN(most_rows, build_rows * 3 / 4);
+    /* Of few morsels, even unordered ones overlap little. */
+    if (order == ORDER_UNKNOWN) most_rows = MIN(most_rows, build_rows * 3 / 4);
     for (uint32_t i = 0; i < probes.count; i++) {
         MorselRange range = probes.items[i].range;
         uint64_t rows = 0;

@@ -34,8 +34,9 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
         return;
     }
     const Batch *indexed = batch_slice(build->scratch, table->rows.batch, 0, build->row_count);
-    build->words = words_of_build(build->crew, build->arena, build->scratch, join_keys(side, build->scratch, indexed),
-                                  side->keys.count, &table->code);
+    build->words_arena = arena_create(build->scratch);
+    build->words = words_of_build(build->crew, build->arena, build->words_arena,
+                                  join_keys(side, build->scratch, indexed), side->keys.count, &table->code);
     build->words_last = build->words == indexed->columns[side->keys.items[0]]->values;
     build->any_row_will_do = table->code.exact && !join->emits_pairs && !table->matched && !join->residual.condition;
     const Vector *words = vector_wrap(build->scratch, type_of(TYPE_LONG), build->row_count, build->words, NULL);
