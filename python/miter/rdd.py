@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import os
 import pickle
 import secrets
@@ -16,7 +17,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.core import rdd as spark_rdd
+from pyspark.resultiterable import ResultIterable
 from pyspark.serializers import AutoBatchedSerializer, CPickleSerializer
+from pyspark.shuffle import Aggregator, ExternalGroupBy
 from pyspark.sql.conversion import LocalDataToArrowConversion
 from pyspark.sql.types import DataType, Row, StructType
 from pyspark.util import fail_on_stopiteration
@@ -129,6 +132,25 @@ class RDD(spark_rdd.RDD):  # type: ignore[misc]
         return self._shuffle(
             count, _fast_hash if partitionFunc is spark_rdd.portable_hash else partitionFunc, partitioner
         )
+
+    def groupByKey(
+        self, numPartitions: int | None = None, partitionFunc: Callable[[Any], int] = spark_rdd.portable_hash
+    ) -> RDD:
+        """Joins and cogroups are built on it. PySpark also groups before the shuffle, which makes nothing smaller."""
+        memory = self._memory_limit()
+
+        def group(pairs: Iterator[tuple[Any, Any]]) -> Iterator[tuple[Any, ResultIterable]]:
+            merger = ExternalGroupBy(Aggregator(lambda value: [value], _appended, operator.iadd), memory, SERIALIZER)
+            merger.mergeValues(pairs)
+            return ((key, ResultIterable(values)) for key, values in merger.items())
+
+        return self.partitionBy(numPartitions, partitionFunc).mapPartitions(group, preservesPartitioning=True)
+
+    def mapValues(self, f: Callable[[Any], Any]) -> RDD:
+        return self.mapPartitions(lambda pairs: ((pair[0], f(pair[1])) for pair in pairs), preservesPartitioning=True)
+
+    def flatMapValues(self, f: Callable[[Any], Iterable[Any]]) -> RDD:
+        return self.mapPartitions(lambda pairs: ((pair[0], value) for pair in pairs for value in f(pair[1])), True)
 
     def lookup(self, key: Any) -> list[Any]:
         values = self.filter(lambda pair: pair[0] == key).values()
@@ -271,6 +293,11 @@ class RDD(spark_rdd.RDD):  # type: ignore[misc]
                 yield from LocalDataToArrowConversion.convert(chunk, fields, False).to_batches()
 
         return run_stage(session, rows._stage(), range(self.getNumPartitions()), finish, fields)
+
+
+def _appended(values: list[Any], value: Any) -> list[Any]:
+    values.append(value)
+    return values
 
 
 def _fast_hash(key: Any) -> int:

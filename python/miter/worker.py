@@ -1,6 +1,8 @@
 """A process that runs users' functions for the server. The protocol is described in src/connect/python_worker.h."""
 
+import gc
 import json
+import os
 import pickle
 import socket
 import struct
@@ -76,6 +78,11 @@ def describe_failure() -> bytes:
 
 
 def main() -> None:
+    # Grouping makes millions of small containers that all stay alive, which the collector would scan again and again.
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 100)
+    if shared.FOLDER_VARIABLE in os.environ:
+        os.environ["SPARK_LOCAL_DIRS"] = str(shared.folder())  # Where PySpark's own grouping and sorting spill.
     server = Server()
     runners: OrderedDict[int, Runner] = OrderedDict()
     while True:

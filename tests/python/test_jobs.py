@@ -106,6 +106,17 @@ def test_long_chains_and_the_final_plan(run):
     assert rows and "isFinalPlan=false" in before and "== Final Plan ==" in after, done.stderr
 
 
+def test_rdds_larger_than_memory(run):
+    script = """
+        sc = spark.sparkContext
+        left = sc.range(200000, numSlices=2).map(lambda n: (n % 50000, str(n) * 40))
+        joined = left.join(sc.range(0, 50000, 2).map(lambda n: (n, n)), 2)
+        print(joined.map(lambda pair: len(pair[1][0])).sum())
+    """
+    done = run("--memory", "16m", "--conf", "spark.python.worker.memory=1m", "job.py", script=script)
+    assert done.stdout == f"{sum(40 * len(str(n)) for n in range(0, 200000, 2))}\n", done.stderr
+
+
 def test_no_process_outlives_a_killed_job(miter, tmp_path):
     script = """
         import os, time
