@@ -22,7 +22,7 @@ enum {
     MAX_TABLE_BYTES = 64 << 20,     /* Past this, cache misses cost more than partitioning. */
     LEAST_FLUSHED_BYTES = 1 << 20,  /* Flushing a smaller table would free too little. */
     TABLE_SHARE = 8,                /* Of the memory limit, for all workers' tables. */
-    BUCKET_SHARE = 16,              /* Likewise for the pages of the buckets that are being grouped. */
+    BUCKET_SHARE = 8,               /* Likewise for the pages of the buckets that are being grouped. */
     BYPASS_ROWS_PER_TRIAL_ROW = 30, /* So trying the table again costs a few percent. */
     FEW_TABLES = 4,                 /* Merging in pairs leaves cores idle, but for this many it still beats hashing. */
     SMALL_TABLE_GROUPS = 1 << 13,
@@ -51,7 +51,7 @@ struct Grouper {
     double expected_rows;
     const char *subject;
     Metrics *metrics;
-    uint32_t depth;
+    uint32_t depth, bucket_count;
     uint64_t parent_bytes; /* Of the bucket that it groups. */
     Local *locals;
     Exchange **exchanges; /* Per input. */
@@ -79,19 +79,24 @@ static bool feed_table(Sink *sink, Worker *worker, const Batch *batch) {
     return true;
 }
 
-Grouper *grouper_create(Exec *exec, const GroupLayout *layout, double expected_rows, const char *subject,
-                        Metrics *metrics) {
+static Grouper *create_with_buckets(Exec *exec, const GroupLayout *layout, double expected_rows, const char *subject,
+                                    Metrics *metrics, uint32_t bucket_count) {
     Grouper *grouper = arena_new(exec->arena, Grouper);
-    *grouper = (Grouper){exec, layout, expected_rows, subject, metrics};
+    *grouper = (Grouper){exec, layout, expected_rows, subject, metrics, .bucket_count = bucket_count};
     grouper->locals = arena_zeros(exec->arena, Local, exec->worker_count);
     grouper->exchanges = arena_array(exec->arena, Exchange *, layout->stream_count + 1);
     for (uint32_t input = 0; input <= partial_input(layout); input++) {
         TypeList types = layout->input_types[input];
-        grouper->exchanges[input] = exchange_create(exec, types.items, types.count, 1 << BUCKET_BITS, metrics);
+        grouper->exchanges[input] = exchange_create(exec, types.items, types.count, bucket_count, metrics);
     }
     grouper->chunks = group_chunks_create(exec, layout, metrics);
     if (layout->key_count == 0) group_chunks_close(grouper->chunks);
     return grouper;
+}
+
+Grouper *grouper_create(Exec *exec, const GroupLayout *layout, double expected_rows, const char *subject,
+                        Metrics *metrics) {
+    return create_with_buckets(exec, layout, expected_rows, subject, metrics, 1 << BUCKET_BITS);
 }
 
 static GroupTable *table_of(const Grouper *grouper, Local *local) {
@@ -280,6 +285,10 @@ static Bucket bucket_size(const Grouper *grouper, uint32_t bucket) {
     return size;
 }
 
+static size_t bucket_budget(const Exec *exec) {
+    return MAX(memory_limit() / BUCKET_SHARE / exec->worker_count, (size_t)LEAST_FLUSHED_BYTES);
+}
+
 static bool needs_splitting(const Grouper *grouper, uint32_t bucket) {
     uint64_t all_rows = 0, worker_count = grouper->exec->worker_count;
     for (uint32_t input = 0; input <= partial_input(grouper->layout); input++)
@@ -289,7 +298,7 @@ static bool needs_splitting(const Grouper *grouper, uint32_t bucket) {
     if (grouper->depth == MAX_DEPTH || (grouper->depth && size.bytes > grouper->parent_bytes / 2)) return false;
     bool is_hot = !collects(grouper->layout) && size.row_count > HOT_BUCKET_ROWS &&
                   size.row_count > all_rows / MIN(worker_count, 32U);
-    return is_hot || size.bytes > MAX(memory_limit() / BUCKET_SHARE / worker_count, (size_t)LEAST_FLUSHED_BYTES);
+    return is_hot || size.bytes > bucket_budget(grouper->exec);
 }
 
 static bool group_bucket(void *argument, Worker *worker, uint32_t bucket) {
@@ -307,7 +316,10 @@ static bool group_bucket(void *argument, Worker *worker, uint32_t bucket) {
 static bool split_bucket(const Grouper *grouper, uint32_t bucket) {
     Exec *exec = grouper->exec;
     Bucket size = bucket_size(grouper, bucket);
-    Grouper *inner = grouper_create(exec, grouper->layout, (double)size.row_count, NULL, grouper->metrics);
+    /* Enough for all threads and for each to fit well. More would only make the pages small. */
+    uint64_t bucket_count = MIN(MAX(8 * size.bytes / bucket_budget(exec), 8 * exec->worker_count), 1 << BUCKET_BITS);
+    Grouper *inner = create_with_buckets(exec, grouper->layout, (double)size.row_count, NULL, grouper->metrics,
+                                         (uint32_t)bucket_count);
     inner->depth = grouper->depth + 1;
     inner->parent_bytes = size.bytes;
     group_chunks_close(inner->chunks);
@@ -327,28 +339,31 @@ static bool flush_local(void *argument, Worker *worker, uint32_t index) {
     return true;
 }
 
+/* Tables and inner groupers need room, and these pages are no longer being added to, so nothing else frees it. */
+static void make_room(const Grouper *grouper) {
+    for (uint32_t input = 0; memory_is_tight(memory_limit() / 2) && input <= partial_input(grouper->layout); input++)
+        page_store_spill(grouper->exchanges[input]->store);
+}
+
 static bool emit_buckets(Grouper *grouper) {
     Exec *exec = grouper->exec;
     exec_morsels(exec, exec->worker_count, flush_local, grouper);
     for (uint32_t input = 0; input <= partial_input(grouper->layout); input++)
         exchange_finish(grouper->exchanges[input]);
-    for (uint32_t bucket = 0; bucket < 1U << BUCKET_BITS; bucket++)
+    for (uint32_t bucket = 0; bucket < grouper->bucket_count; bucket++)
         grouper->split_count += needs_splitting(grouper, bucket);
-    bool wanted = crew_run((Crew){exec}, 1U << BUCKET_BITS, group_bucket, grouper);
+    make_room(grouper);
+    bool wanted = crew_run((Crew){exec}, grouper->bucket_count, group_bucket, grouper);
     for (uint32_t i = 0; i < exec->worker_count; i++) drop_table(&grouper->locals[i]);
-    for (uint32_t bucket = 0; wanted && bucket < 1U << BUCKET_BITS; bucket++) {
+    for (uint32_t bucket = 0; wanted && bucket < grouper->bucket_count; bucket++) {
         if (!needs_splitting(grouper, bucket)) continue;
-        /* The inner grouper needs room, and this one's pages are no longer being added to, so nothing else frees it.
-         */
-        for (uint32_t input = 0; memory_is_tight(memory_limit() / 2) && input <= partial_input(grouper->layout);
-             input++)
-            page_store_spill(grouper->exchanges[input]->store);
+        make_room(grouper);
         wanted = split_bucket(grouper, bucket);
     }
     if (grouper->split_count && grouper->subject)
         metrics_note(exec, grouper->metrics,
                      "%u of the %u partitions were too large for one task and were split again.", grouper->split_count,
-                     1U << BUCKET_BITS);
+                     grouper->bucket_count);
     return wanted;
 }
 
@@ -370,7 +385,7 @@ static void note_decisions(const Grouper *grouper, bool partitioned) {
     if (partitioned)
         metrics_note(exec, grouper->metrics,
                      "%s outgrew the threads' tables, so %llu partial groups went to %u partitions.", grouper->subject,
-                     (unsigned long long)all.flushed_groups, 1U << BUCKET_BITS);
+                     (unsigned long long)all.flushed_groups, grouper->bucket_count);
     if (all.bypassed_rows)
         metrics_note(exec, grouper->metrics, "Early grouping hardly shrank the rows, so %llu of %llu skipped it.",
                      (unsigned long long)all.bypassed_rows, (unsigned long long)all.rows);
