@@ -83,6 +83,8 @@ static void *pool_take(size_t bytes) {
 static void pool_give(void *block, size_t bytes) {
     free(block);
 }
+
+void memory_trim(void) {}
 #else
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static Extent extents[MAX_FREE_EXTENTS]; /* By falling address. */
@@ -161,6 +163,12 @@ static void pool_give(void *block, size_t bytes) {
     pthread_mutex_lock(&pool_lock);
     add_extent(block, bytes);
     idle_bytes += bytes;
+    pthread_mutex_unlock(&pool_lock);
+}
+
+void memory_trim(void) {
+    pthread_mutex_lock(&pool_lock);
+    return_idle_pages();
     pthread_mutex_unlock(&pool_lock);
 }
 #endif

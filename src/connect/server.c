@@ -2,6 +2,7 @@
 #include "connect/server.h"
 
 #include <libdeflate.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,10 +10,13 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "connect/request.h"
 
 #define SERVICE "/spark.connect.SparkConnectService/"
 #define CACHE_PREFIX "cache/"
+
+enum { IDLE_SECONDS = 2 };
 
 static void add_pair(Request *request, Pb__ConfigResponse *response, const char *key, const char *value) {
     Pb__Pair *pair = response->pairs[response->n_pairs++] = NEW(request, Pair, pair);
@@ -208,7 +212,10 @@ static void dispatch(void *argument) {
         error_raise("UNSUPPORTED_FEATURE", "miter does not support the call %s.", rpc_path(request->rpc));
 }
 
+static atomic_uint calls_begun, calls_ended;
+
 static void handle_call(Rpc *rpc) {
+    calls_begun++;
     Request request = {rpc};
     Error error;
     if (error_catch(dispatch, &request, &error))
@@ -218,6 +225,21 @@ static void handle_call(Rpc *rpc) {
     rpc_watch(rpc, NULL);
     execution_end(request.execution);
     arena_destroy(request.arena);
+    calls_ended++;
+}
+
+/* Fresh pages are slow, so a busy server keeps those that it has freed. */
+static void *trim_when_idle(void *unused) {
+    for (uint32_t seen = 0, trimmed = 0;; sleep(IDLE_SECONDS)) {
+        uint32_t begun = calls_begun;
+        if (begun == seen && begun == calls_ended && begun != trimmed) {
+            memory_trim();
+            malloc_trim(0);
+            trimmed = begun;
+        }
+        seen = begun;
+    }
+    return NULL;
 }
 
 /* Spill files have no names and staged writes are cleared by the next writer, so there is nothing to tidy. */
@@ -243,7 +265,8 @@ void server_run(Arena *arena, ServerOptions options) {
     printf("sc://localhost:%u%s%s\n", options.port, options.token ? "" : "/;token=", options.token ? "" : token);
     fflush(stdout);
     pthread_t thread;
-    if (options.is_private && pthread_create(&thread, NULL, end_with_input, NULL) != 0)
+    if (pthread_create(&thread, NULL, trim_when_idle, NULL) != 0 ||
+        (options.is_private && pthread_create(&thread, NULL, end_with_input, NULL) != 0))
         error_raise("FAILED_TO_LISTEN", "Cannot start a thread.");
     /* What Python functions print must not fill a pipe that nobody reads. */
     if (options.is_private) dup2(STDERR_FILENO, STDOUT_FILENO);
