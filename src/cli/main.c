@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,6 +72,7 @@ static void dispatch(void *argument) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* A write past the file size limit then fails as on a full disk. */
     Program program = {argc, argv};
     Error error;
     bool ok = error_catch(dispatch, &program, &error);

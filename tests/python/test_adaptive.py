@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import signal
 import subprocess
 import time
 
@@ -254,7 +253,6 @@ def test_spill_files_are_gone_after_a_kill(miter, tmp_path):
 
 def test_full_disk_is_a_clear_error(miter, tmp_path):
     def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
     arguments = ["sql", "--memory", "20MB", "--conf", f"spark.local.dir={tmp_path}", "-e", SPILLING.format(10**7)]

@@ -39,13 +39,13 @@ def chained_ctes(form, length):
 @pytest.mark.parametrize(
     ("sql", "error"),
     [
-        (nested("nullif({}, 5)", 40), "QUERY_TOO_COMPLEX"),
+        (nested("CAST({} BETWEEN 0 AND 5 AS INT)", 40), "QUERY_TOO_COMPLEX"),
         (nested("CASE {} WHEN 1 THEN 1 WHEN 2 THEN 2 END", 40), "QUERY_TOO_COMPLEX"),
         (chained_ctes("SELECT id FROM {0} a JOIN {0} b USING (id)", 40), "QUERY_TOO_COMPLEX"),
         (f"SELECT 1 FROM range(1) GROUP BY CUBE({', '.join(f'id + {i}' for i in range(13))})", "GROUPING_SIZE_LIMIT"),
         (f"SELECT 1 FROM range(1) GROUP BY ROLLUP({', '.join(f'id + {i}' for i in range(65))})", "GROUPING_SIZE_LIMIT"),
     ],
-    ids=["nullif", "case", "ctes", "sets", "keys"],
+    ids=["between", "case", "ctes", "sets", "keys"],
 )
 def test_refuses_past_limit(miter, sql, error):
     assert miter.error(sql).startswith("[" + error)
