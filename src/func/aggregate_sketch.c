@@ -3,9 +3,8 @@
  * in measured tables, and this uses Ertl's closed form (arXiv 1702.01284). */
 #include <math.h>
 
-#include "func/aggregate.h"
 #include "func/coercion.h"
-#include "func/family.h"
+#include "func/summary.h"
 
 /* A group has 2^bits registers of one byte. The most is an error of 0.2%, and 256 KB per group. */
 enum { MIN_REGISTER_BITS = 4, MAX_REGISTER_BITS = 18 };
@@ -78,7 +77,7 @@ static double empty_weight(double share) {
     return total;
 }
 
-static double estimate(const uint8_t *registers, uint32_t count) {
+double registers_estimate(const uint8_t *registers, uint32_t count) {
     double m = count, inverses = 0, empty = 0;
     for (uint32_t i = 0; i < count; i++) {
         inverses += 1 / (double)(1ULL << registers[i]);
@@ -96,7 +95,7 @@ static const Vector *sketch_finish(const AggregateFinish *finish) {
         const String *sketch = vector_string_at(finish->partials[0], i);
         bool is_empty = vector_is_null(finish->partials[0], i);
         ((int64_t *)out->values)[i] =
-            is_empty ? 0 : llround(estimate((const uint8_t *)sketch->pointer, sketch->length));
+            is_empty ? 0 : llround(registers_estimate((const uint8_t *)sketch->pointer, sketch->length));
     }
     return out;
 }
