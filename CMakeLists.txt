@@ -40,7 +40,13 @@ file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER ENGINE_SOURCES EXCLUDE REGEX "/src/(cli|connect)/")
 add_library(engine STATIC ${ENGINE_SOURCES})
 target_include_directories(engine PUBLIC src include)
-target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+target_link_libraries(engine PUBLIC PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
+
+# Only the headers: src/func/xml.c loads the library when a query needs it.
+pkg_check_modules(XML REQUIRED libxml-2.0)
+file(GLOB XML_SOURCES CONFIGURE_DEPENDS src/func/xml*.c)
+list(TRANSFORM XML_INCLUDE_DIRS PREPEND -isystem)
+set_source_files_properties(${XML_SOURCES} PROPERTIES COMPILE_OPTIONS "${XML_INCLUDE_DIRS}")
 
 find_program(PROTOC_C protoc-c REQUIRED)
 set(MESSAGE_SOURCES plans.pb-c.c calls.pb-c.c)

@@ -2,6 +2,7 @@
 # make demo       runs the item-similarity job; RATINGS=path/to/u.data runs it on MovieLens
 # make test       runs all checks and tests; ONLY="format pytest" runs some of them
 # make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
+# make conformance  runs PySpark's docstrings on miter, Sail and Spark, and writes docs/compatibility.md
 # make docs       writes docs/functions.md from the function registry
 # make install    installs under PREFIX
 # On Debian and Ubuntu each target first installs the packages that it lacks.
@@ -12,11 +13,11 @@ PYTHON = $(VENV)/bin/python
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 	libbrotli-dev libdeflate-dev libdivide-dev libedit-dev liblz4-dev libpcre2-dev libsqlite3-dev libutf8proc-dev \
-	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev
+	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libxml2-dev
 TEST_PACKAGES = clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
 BENCH_PACKAGES = python3-venv $(if $(shell command -v java),,default-jre-headless)
 
-.PHONY: all demo test bench docs install format clean
+.PHONY: all demo test bench conformance docs install format clean
 
 all:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
@@ -35,6 +36,11 @@ bench: all
 	@tools/install_packages.sh $(BENCH_PACKAGES)
 	@$(MAKE) --no-print-directory $(VENV)/bench.installed
 	@$(PYTHON) -m bench --plot build/bench.png $(BENCH)
+
+conformance: all
+	@tools/install_packages.sh $(BENCH_PACKAGES)
+	@$(MAKE) --no-print-directory $(VENV)/conformance.installed
+	@$(PYTHON) -m conformance $(CONFORMANCE)
 
 docs: all
 	@tools/install_packages.sh $(TEST_PACKAGES)

@@ -140,12 +140,18 @@ static const Spelling *find_spelling(const Ast *call) {
     return NULL;
 }
 
+static bool is_true(const Ast *ast) {
+    return ast->kind == AST_LITERAL && ast->literal->type->id == TYPE_BOOLEAN && vector_int_at(ast->literal->value, 0);
+}
+
 static const char *call_form(const Analyzer *analyzer, const Ast *call) {
     Arena *arena = analyzer->arena;
     const Function *function = call_function(analyzer, call);
     bool built_in = !function || !(function->flags & FUNC_USER);
     /* Only SQL text has the operator; a DataFrame's minus is the function. */
     if (!call->position.line && NAME_IS(call->name, "negative")) return "negative($*)";
+    if (built_in && NAME_IS(call->name, "mode") && call->args.count == 2 && is_true(call->args.items[1]))
+        return "mode() WITHIN GROUP (ORDER BY $1 DESC)";
     const Spelling *spelling = built_in ? find_spelling(call) : NULL;
     if (spelling && spelling->form) return spelling->form;
     if (call->args.count == 1 && call->args.items[0]->kind == AST_STAR && !call->distinct &&

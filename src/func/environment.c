@@ -24,7 +24,15 @@ static const Expr *resolve_version(Query *query, const Function *function, ExprL
     return text_result(query, function, args, SPARK_VERSION " miter-" MITER_VERSION);
 }
 
+static const Expr *resolve_collation(Query *query, const Function *function, ExprList args) {
+    func_apply_signature(query, function, args);
+    return text_result(query, function, (ExprList){0}, "SYSTEM.BUILTIN.UTF8_BINARY");
+}
+
 static const Function functions[] = {
+    {"collation", NULL, "(str STRING) -> STRING", .resolve = resolve_collation,
+     .doc = "The collation of a string. miter has one, which compares bytes.",
+     .examples = {{"collation('oak')", "SYSTEM.BUILTIN.UTF8_BINARY"}}},
     {"current_user", "user session_user", "() -> STRING", .resolve = resolve_user,
      .doc = "SPARK_USER from the environment, or else the account that runs miter.",
      .examples = {{"current_user() = user()", "true"}}},

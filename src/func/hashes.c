@@ -6,7 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "func/row_kernel.h"
+#include "func/summary.h"
 
 typedef enum Algorithm { MURMUR3, XXHASH64 } Algorithm;
 enum { SEED = 42 };
@@ -28,6 +28,10 @@ static ALWAYS_INLINE uint32_t murmur3(const char *bytes, size_t length, uint32_t
     hash = (hash ^ hash >> 16) * 0x85ebca6bU;
     hash = (hash ^ hash >> 13) * 0xc2b2ae35U;
     return hash ^ hash >> 16;
+}
+
+uint32_t spark_murmur3(Text text, uint32_t seed) {
+    return murmur3(text.bytes, text.length, seed);
 }
 
 static ALWAYS_INLINE uint64_t mix(const Algorithm algorithm, const void *bytes, size_t length, uint64_t seed) {

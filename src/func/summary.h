@@ -65,5 +65,7 @@ void longs_make_set(LongList *list);
 
 /* The hash that Apache DataSketches gives a value. False for an empty one, which sketches ignore. */
 bool sketch_hash(const Vector *values, uint32_t row, uint64_t hash[2]);
+/* The hash of `hash`, for bytes. */
+uint32_t spark_murmur3(Text text, uint32_t seed);
 /* The number of distinct values behind HyperLogLog registers. */
 double registers_estimate(const uint8_t *registers, uint32_t count);

@@ -1,0 +1,45 @@
+#include "func/xml.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "base/error.h"
+
+#define LIBRARY_FILE (LIBXML_VERSION >= 21400 ? "libxml2.so.16" : "libxml2.so.2")
+
+static XmlLibrary library;
+static bool is_loaded;
+
+static void load(void) {
+    void *handle = dlopen(LIBRARY_FILE, RTLD_NOW);
+    if (!handle) return;
+#define XML_LOAD(name)                                                                                                 \
+    *(void **)&library.name = dlsym(handle, #name);                                                                    \
+    if (!library.name) return;
+    XML_FUNCTIONS(XML_LOAD)
+    library.xmlInitParser();
+    is_loaded = true;
+}
+
+static void ignore_message(void *context, const char *format, ...) {}
+
+const XmlLibrary *xml_library(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (!is_loaded) error_raise("UNSUPPORTED_FEATURE", "XML functions need %s, which is not installed.", LIBRARY_FILE);
+    library.xmlSetGenericErrorFunc(NULL, ignore_message); /* For this thread. */
+    return &library;
+}
+
+static void free_document(void *document) {
+    library.xmlFreeDoc(document);
+}
+
+xmlDoc *xml_parse(Arena *arena, Text text) {
+    /* The first SAX interface knows no namespaces. */
+    int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_IGNORE_ENC | XML_PARSE_SAX1;
+    xmlDoc *document = xml_library()->xmlReadMemory(text.bytes, (int)text.length, NULL, "UTF-8", options);
+    if (!document) return NULL;
+    arena_on_release(arena, free_document, document);
+    return document->intSubset && document->intSubset->entities ? NULL : document;
+}
