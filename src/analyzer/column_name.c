@@ -172,7 +172,7 @@ static void write_call(Writer *writer, const Ast *call) {
     inner.in_aggregate |= function && function->aggregate && !call->window;
     writer->scope = &inner;
     Ast plain = *call;
-    plain.args = arguments_by_position(writer->out.arena, call);
+    if (!call->function) plain.args = arguments_by_position(writer->out.arena, call);
     write_form(writer, call_form(around->analyzer, &plain), plain.args);
     if (call->within_group.count) {
         write_form(writer, " WITHIN GROUP (ORDER BY $1", call->within_group.items[0]->args);
@@ -255,6 +255,10 @@ static void write_ast(Writer *writer, const Ast *ast) {
     case AST_ALIAS:
         write_form(writer, "$1 AS ", ast->args);
         buffer_puts(out, ast->parts.items[0]);
+        break;
+    case AST_NAMED_ARGUMENT:
+        buffer_puts(out, ast->name);
+        write_form(writer, " => $1", ast->args);
         break;
     case AST_FIELD:
         write_form(writer, "$1.", ast->args);

@@ -28,10 +28,18 @@ static uint32_t parameter_place(const Parameters *parameters, const Ast *call, c
                 argument->name);
 }
 
+/* For a user's function, which keeps the names itself. */
+static AstList without_names(Arena *arena, AstList args) {
+    AstList values = {0};
+    list_each (arg, args) list_push(arena, &values, (*arg)->kind == AST_NAMED_ARGUMENT ? (*arg)->args.items[0] : *arg);
+    return values;
+}
+
 AstList arguments_by_position(Arena *arena, const Ast *call) {
     uint32_t positional = 0;
     while (positional < call->args.count && call->args.items[positional]->kind != AST_NAMED_ARGUMENT) positional++;
     if (positional == call->args.count) return call->args;
+    if (call->function) return without_names(arena, call->args);
     Parameters parameters = parameters_of(call->name);
     const Ast *values[MAX_PARAMETERS] = {0};
     for (uint32_t i = positional; i < call->args.count; i++) {

@@ -8,17 +8,11 @@
 /* Spark's default for spark.sql.pivotMaxValues. */
 enum { MAX_PIVOT_VALUES = 10000 };
 
-/* The values that a pivot's key has, in order. The schema depends on them, so they are found even when only planning.
- */
+/* The values that a pivot's key has, in order. */
 static AstList find_pivot_values(Query *query, const Relation *pivot) {
     Arena *arena = query->arena;
-    Execution *execution = execution_of(query);
-    bool only_plans = execution->only_plans;
-    execution->only_plans = false;
     const Relation *values = distinct_in_order(arena, pivot->inputs.items[0], pivot->keys.items[0]);
-    const RowSet *rows =
-        stage_run(query, execution_analyze(execution, limit_over(arena, values, MAX_PIVOT_VALUES + 1)));
-    execution->only_plans = only_plans;
+    const RowSet *rows = stage_run_for_schema(query, limit_over(arena, values, MAX_PIVOT_VALUES + 1));
     if (rows->row_count > MAX_PIVOT_VALUES)
         error_raise("PIVOT_TOO_MANY_VALUES",
                     "The pivot column has more than %d distinct values. Name those that you want.", MAX_PIVOT_VALUES);
@@ -220,9 +214,11 @@ const Relation *convert_statistic(const Converter *converter, const Pb__Rel *rel
     case PB__REL__KIND_CORRELATION:
         return convert_pairwise(
             converter, rel->correlation,
-            "coalesce(try_divide(covar_pop(:a, :b), sqrt(var_pop(:a) * var_pop(:b))), double('NaN'))");
+            "coalesce(try_divide(regr_sxy(:b, :a), sqrt(regr_sxx(:b, :a) * regr_syy(:b, :a))), double('NaN'))");
     case PB__REL__KIND_QUANTILES: return convert_quantiles(converter, rel->quantiles);
     case PB__REL__KIND_SAMPLE_BY: return convert_sample_by(converter, rel->sample_by);
+    case PB__REL__KIND_FREQUENT_ITEMS: return convert_frequent_items(converter, rel->frequent_items);
+    case PB__REL__KIND_TRANSPOSE: return convert_transpose(converter, rel->transpose);
     default: message_refuse(rel, rel->kind_case);
     }
 }

@@ -1,7 +1,12 @@
 /* AnalyzePlan. Nothing here runs a query, but for a pivot that must find its values. */
+#include <stdlib.h>
+
+#include "base/hash.h"
 #include "base/version.h"
+#include "catalog/snapshot.h"
 #include "connect/convert.h"
 #include "plan/catalog_ast.h"
+#include "plan/serialize.h"
 
 typedef struct Analysis {
     Request *request;
@@ -108,6 +113,55 @@ static bool is_local(Request *request, const Pb__Plan *plan) {
     return analyzed->kind == PLAN_VALUES;
 }
 
+typedef struct FileSearch {
+    Query *query;
+    NameList paths;
+} FileSearch;
+
+static const Plan *add_files(void *context, const Plan *plan) {
+    FileSearch *search = context;
+    Arena *arena = search->query->arena;
+    if (plan->kind != PLAN_SCAN) return plan;
+    TableFileList files = snapshot_select(search->query, plan->table, (PartitionFilter){0}).files;
+    list_each (file, files) list_push(arena, &search->paths, arena_printf(arena, "file://%s", (*file)->source->path));
+    return plan;
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static Pb__AnalyzeResponse__Files *input_files(Request *request, const Pb__Plan *plan) {
+    FileSearch search = {&request->execution->query};
+    plan_transform_deep(request->arena, execution_analyze(request->execution, root_of(request, plan)), add_files,
+                        &search);
+    Pb__AnalyzeResponse__Files *files = NEW(request, AnalyzeResponse__Files, analyze_response__files);
+    files->paths = (char **)search.paths.items;
+    if (search.paths.count) qsort((void *)files->paths, search.paths.count, sizeof(char *), compare_paths);
+    list_each (path, search.paths)
+        if (!files->n_paths || strcmp(*path, files->paths[files->n_paths - 1]) != 0)
+            files->paths[files->n_paths++] = (char *)*path;
+    return files;
+}
+
+static Buffer meaning_of(Request *request, const Pb__Plan *plan) {
+    Buffer out = {request->arena};
+    plan_write_meaning(&out, execution_analyze(request->execution, root_of(request, plan)));
+    return out;
+}
+
+static bool mean_the_same(Request *request, const Pb__AnalyzeRequest__TwoPlans *plans) {
+    Buffer a = meaning_of(request, plans->first), b = meaning_of(request, plans->second);
+    return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+}
+
+static Pb__AnalyzeResponse__Hash *semantic_hash(Request *request, const Pb__Plan *plan) {
+    Buffer meaning = meaning_of(request, plan);
+    Pb__AnalyzeResponse__Hash *hash = NEW(request, AnalyzeResponse__Hash, analyze_response__hash);
+    hash->value = (int32_t)hash_bytes(meaning.data, meaning.length);
+    return hash;
+}
+
 static void answer(Execution *execution, const void *argument) {
     const Analysis *analysis = argument;
     Request *request = analysis->request;
@@ -128,6 +182,16 @@ static void answer(Execution *execution, const void *argument) {
     case PB__ANALYZE_REQUEST__KIND_IS_LOCAL:
         response->is_local = NEW(request, Flag, flag);
         response->is_local->value = is_local(request, message->is_local->plan);
+        break;
+    case PB__ANALYZE_REQUEST__KIND_INPUT_FILES:
+        response->input_files = input_files(request, message->input_files->plan);
+        break;
+    case PB__ANALYZE_REQUEST__KIND_SAME_SEMANTICS:
+        response->same_semantics = NEW(request, Flag, flag);
+        response->same_semantics->value = mean_the_same(request, message->same_semantics);
+        break;
+    case PB__ANALYZE_REQUEST__KIND_SEMANTIC_HASH:
+        response->semantic_hash = semantic_hash(request, message->semantic_hash->plan);
         break;
     case PB__ANALYZE_REQUEST__KIND_IS_STREAMING: response->is_streaming = NEW(request, Flag, flag); break;
     case PB__ANALYZE_REQUEST__KIND_VERSION: response->version = text_answer(request, SPARK_VERSION); break;

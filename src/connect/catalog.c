@@ -190,9 +190,27 @@ static void run_listing(Inquiry *inquiry, const Pb__Catalog *call, const char *f
     }
 }
 
+static void create_table(Inquiry *inquiry, const Pb__Catalog__CreateTable *message) {
+    Arena *arena = inquiry->arena;
+    CatalogStatement catalog = {CATALOG_CREATE_TABLE,
+                                {.format = *message->format ? message->format : NULL,
+                                 .location = *message->path ? message->path : NULL,
+                                 .comment = *message->comment ? message->comment : NULL,
+                                 .options = convert_options(arena, message->options, message->n_options)}};
+    FieldList fields = message->schema ? convert_type(arena, message->schema)->fields : (FieldList){0};
+    list_each (field, fields)
+        list_push(arena, &catalog.definition.columns, (ColumnDefinition){field->name, field->type});
+    command_run(inquiry->execution,
+                &(Statement){STATEMENT_CATALOG, .name = parse_name(inquiry, "", message->name), .catalog = &catalog});
+}
+
 void run_catalog_call(Request *request, const Pb__Catalog *call) {
     Execution *execution = request->execution;
     Inquiry inquiry = {execution, &execution->query, execution->query.arena};
+    if (call->kind_case == PB__CATALOG__KIND_CREATE_TABLE) {
+        create_table(&inquiry, call->create_table);
+        return;
+    }
     if (!call->kind_case || call->list_tables->base.descriptor != &pb__catalog__names__descriptor)
         message_refuse(call, call->kind_case);
     const char *first = call->list_tables->first, *second = call->list_tables->second;

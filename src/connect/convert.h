@@ -91,6 +91,10 @@ const Relation *convert_aggregate(const Converter *converter, const Pb__Rel__Agg
 /* describe, summary and what df.stat has. */
 const Relation *convert_statistic(const Converter *converter, const Pb__Rel *rel);
 
+/* reshape.c */
+const Relation *convert_transpose(const Converter *converter, const Pb__Rel__Transpose *message);
+const Relation *convert_frequent_items(const Converter *converter, const Pb__Rel__FrequentItems *message);
+
 /* local_data.c */
 const Relation *convert_local(const Converter *converter, const Pb__Rel__Local *message);
 const Relation *convert_uploaded(const Converter *converter, const Pb__Rel__Uploaded *message);
@@ -100,6 +104,8 @@ const Vector *vector_as_field(Arena *arena, const Vector *vector, const Field *f
 /* stages.c: the steps that run their input while the query is analyzed, unless the execution only plans. */
 /* The rows of an analyzed plan. */
 struct RowSet *stage_run(Query *query, const Plan *plan);
+/* Rows that a schema depends on, and that are therefore computed even when only planning. */
+const struct RowSet *stage_run_for_schema(Query *query, const Relation *relation);
 /* A relation that reads rows; or that stands for rows not computed, if there are none. */
 const Relation *stage_relation(Query *query, const struct RowSet *rows, FieldList fields);
 const Relation *convert_tail(const Converter *converter, const Pb__Rel__Count *message);

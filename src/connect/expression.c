@@ -282,8 +282,6 @@ static const Ast *convert_update(const Converter *converter, const Pb__Expr__Upd
 
 static const Ast *convert_udf_call(const Converter *converter, const Pb__Udf *udf) {
     Ast *call = ast_call(converter->arena, NOWHERE, udf->name, convert_exprs(converter, udf->args, udf->n_args));
-    list_each (arg, call->args)
-        if ((*arg)->kind == AST_NAMED_ARGUMENT) *arg = (*arg)->args.items[0]; /* The function keeps the names. */
     call->function = convert_udf(converter, udf);
     call->distinct = udf->distinct;
     return call;

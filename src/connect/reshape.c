@@ -33,8 +33,8 @@ static const RowSet *rows_to_transpose(Query *query, const Relation *input, cons
     const Type *type = transposed_type(query, values);
     list_each (column, values)
         list_push(arena, &items, ast_alias(arena, ast_cast(arena, ast_of_column(arena, *column), type), "value"));
-    const RowSet *rows =
-        stage_run_for_schema(query, first_in_order(arena, select_over(arena, filter, items), "index", MAX_TRANSPOSED_ROWS + 1));
+    const RowSet *rows = stage_run_for_schema(
+        query, first_in_order(arena, select_over(arena, filter, items), "index", MAX_TRANSPOSED_ROWS + 1));
     if (rows->row_count > MAX_TRANSPOSED_ROWS)
         error_raise("TRANSPOSE_EXCEED_ROW_LIMIT", "At most %d rows can be transposed.", MAX_TRANSPOSED_ROWS);
     return rows;
@@ -63,7 +63,8 @@ static const Relation *transpose(Query *query, const Relation *relation, const R
             const String *name = vector_string_at(batch->columns[1], row);
             list_push(arena, &named->columns, arena_strndup(arena, string_bytes(name), name->length));
             for (uint32_t i = 0; i < values.count; i++)
-                list_push(arena, cells + i, ast_literal(arena, NOWHERE, expr_literal(arena, batch->columns[i + 2], row)));
+                list_push(arena, cells + i,
+                          ast_literal(arena, NOWHERE, expr_literal(arena, batch->columns[i + 2], row)));
         }
     }
     for (uint32_t i = 0; i < values.count; i++)
@@ -82,8 +83,9 @@ const Relation *convert_transpose(const Converter *converter, const Pb__Rel__Tra
 /* One row, with the column's `most` commonest values in an array. */
 static const Relation *commonest(Arena *arena, const Relation *input, const char *name, int64_t most) {
     const Ast *value = convert_column_name(arena, name);
-    Relation *counts = select_over(
-        arena, input, ASTS(arena, ast_alias(arena, value, "item"), ast_fill(arena, "-count(1) AS rarity", (AstList){0})));
+    Relation *counts =
+        select_over(arena, input,
+                    ASTS(arena, ast_alias(arena, value, "item"), ast_fill(arena, "-count(1) AS rarity", (AstList){0})));
     counts->has_group_by = true;
     counts->group_by = ASTS(arena, value);
     const Ast *items = ast_fill(arena, "transform(collect_list(struct(item)), row -> row.item)", (AstList){0});

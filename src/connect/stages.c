@@ -13,6 +13,15 @@ RowSet *stage_run(Query *query, const Plan *plan) {
     return adaptive_collect(query, execution_optimize(execution_of(query), plan));
 }
 
+const RowSet *stage_run_for_schema(Query *query, const Relation *relation) {
+    Execution *execution = execution_of(query);
+    bool only_plans = execution->only_plans;
+    execution->only_plans = false;
+    const RowSet *rows = stage_run(query, execution_analyze(execution, relation));
+    execution->only_plans = only_plans;
+    return rows;
+}
+
 static const Plan *stage_plan(Query *query, const RowSet *rows, ColumnList output) {
     if (rows) return adaptive_stage_plan(query, rows, output);
     RowSet *none = row_set_create(exec_create(query), output, NULL);

@@ -33,10 +33,11 @@ static void write_zeros(Buffer *out, void *state, ExprList args) {
     for (size_t i = 0; i < BITMAP_BYTES; i++) bytes[i] = (char)~((Bitmap *)state)->bytes[i];
 }
 
-static const SummaryAggregate
-    construct = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Bitmap), set_bit, absorb_ones, write_ones}},
-    any = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Bitmap), NULL, absorb_ones, write_ones}},
-    all = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Bitmap), NULL, absorb_zeros, write_zeros}};
+static const SummaryAggregate construct = {SUMMARY_OPS,
+                                           {SUMMARY_ACCUMULATOR, sizeof(Bitmap), set_bit, absorb_ones, write_ones}},
+                              any = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Bitmap), NULL, absorb_ones, write_ones}},
+                              all = {SUMMARY_OPS,
+                                     {SUMMARY_ACCUMULATOR, sizeof(Bitmap), NULL, absorb_zeros, write_zeros}};
 
 static const Function functions[] = {
     {"bitmap_construct_agg", NULL, "(position BIGINT) -> BINARY", FUNC_NEVER_NULL, .resolve = summary_resolve,

@@ -37,7 +37,8 @@ static bool ends_sentence(Text gap, int32_t next) {
     bool has_period = false, is_spaced = false;
     for (size_t offset = 0; offset < gap.length;) {
         int32_t character = utf8_decode(gap, &offset);
-        if (is_one_of(character, "!?") || character == 0x3002 || character == 0xff01 || character == 0xff1f) return true;
+        if (is_one_of(character, "!?") || character == 0x3002 || character == 0xff01 || character == 0xff1f)
+            return true;
         has_period |= character == '.';
         is_spaced |= has_period && is_one_of(character, " \t\r\n");
     }
@@ -82,6 +83,7 @@ static const Function functions[] = {
     {"sentences", NULL, "(str STRING, language STRING = '', country STRING = '') -> ARRAY<ARRAY<STRING>>",
      FUNC_NULLABLE | FUNC_NEVER_RAISES, .kernel = sentences_kernel,
      .doc = "The words of each sentence. The rules are the same in every locale, and use no dictionary.",
-     .examples = {{"sentences('It weighs 1.5 kg. Too well-fed? no')", "[[It, weighs, 1.5, kg], [Too, well-fed], [no]]"}}},
+     .examples = {{"sentences('It weighs 1.5 kg. Too well-fed? no')",
+                   "[[It, weighs, 1.5, kg], [Too, well-fed], [no]]"}}},
 };
 FUNCTION_FAMILY(sentences, "Strings", functions);

@@ -39,10 +39,12 @@ static CountMin *count_min_started(Arena *arena, CountMin *sketch, ExprList args
     double width = ceil(2 / vector_double_at(args.items[1]->value, 0)),
            depth = ceil(-log1p(-vector_double_at(args.items[2]->value, 0)) / log(2));
     if (!(width >= 1 && depth >= 1 && width * depth <= MOST_COUNTERS))
-        error_raise("DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE",
-                    "`count_min_sketch` needs a positive eps and a confidence between 0 and 1, for at most %d counters.",
-                    MOST_COUNTERS);
-    *sketch = (CountMin){(uint32_t)depth, (uint32_t)width, 0, arena_zeros(arena, uint64_t, (size_t)(depth * (width + 1)))};
+        error_raise(
+            "DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE",
+            "`count_min_sketch` needs a positive eps and a confidence between 0 and 1, for at most %d counters.",
+            MOST_COUNTERS);
+    *sketch =
+        (CountMin){(uint32_t)depth, (uint32_t)width, 0, arena_zeros(arena, uint64_t, (size_t)(depth * (width + 1)))};
     JavaRandom random = java_random((int32_t)summary_option(args, 3));
     for (uint32_t i = 0; i < sketch->depth; i++) {
         do sketch->cells[i] = java_bits(&random, 31);
@@ -185,7 +187,8 @@ static const Expr *histogram_resolve(Query *query, const Function *function, Exp
     FieldList fields = {0};
     list_push(query->arena, &fields, (Field){"x", call->args.items[0]->type, true});
     list_push(query->arena, &fields, (Field){"y", type_of(TYPE_DOUBLE), true});
-    return aggregate_node(query, function, type_array(query->arena, type_struct(query->arena, fields), true), call->args);
+    return aggregate_node(query, function, type_array(query->arena, type_struct(query->arena, fields), true),
+                          call->args);
 }
 
 static const SummaryAggregate histogram = {

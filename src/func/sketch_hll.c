@@ -104,7 +104,13 @@ static void write_sketch(Buffer *out, Hll sketch) {
     bool is_set = count > LIST_MOST;
     uint8_t table_bits = is_set ? 5 : 3, flags = FLAG_COMPACT | (count ? 0 : FLAG_EMPTY);
     while (is_set && 4 * count > 3U << table_bits) table_bits++;
-    uint8_t head[] = {is_set ? 3 : 2, 1, FAMILY, (uint8_t)sketch.bits, table_bits, flags, is_set ? 0 : (uint8_t)count,
+    uint8_t head[] = {is_set ? 3 : 2,
+                      1,
+                      FAMILY,
+                      (uint8_t)sketch.bits,
+                      table_bits,
+                      flags,
+                      is_set ? 0 : (uint8_t)count,
                       (is_set ? FORM_SET : FORM_LIST) | BYTE_REGISTERS};
     buffer_append(out, head, sizeof head);
     if (is_set) sketch_write_number(out, count, 4);
@@ -138,7 +144,8 @@ static void hll_write(Buffer *out, void *state, ExprList args) {
 }
 
 static const SummaryAggregate build = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Hll), hll_add, hll_absorb, hll_write}},
-                              unite_all = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Hll), NULL, hll_absorb, hll_write}};
+                              unite_all = {SUMMARY_OPS,
+                                           {SUMMARY_ACCUMULATOR, sizeof(Hll), NULL, hll_absorb, hll_write}};
 
 static bool estimate_row(const Call *call, uint32_t row, void *out) {
     Hll sketch = {0};

@@ -171,7 +171,8 @@ static void kll_write(Buffer *out, void *state, ExprList args) {
 }
 
 static const SummaryAggregate build = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Kll), kll_add, kll_absorb, kll_write}},
-                              unite_all = {SUMMARY_OPS, {SUMMARY_ACCUMULATOR, sizeof(Kll), NULL, kll_absorb, kll_write}};
+                              unite_all = {SUMMARY_OPS,
+                                           {SUMMARY_ACCUMULATOR, sizeof(Kll), NULL, kll_absorb, kll_write}};
 
 static Kll first_argument(const Call *call, uint32_t row) {
     Kll sketch = {0};

@@ -34,8 +34,8 @@ static void offer(Arena *arena, Theta *sketch, int64_t hash, uint32_t most) {
         settle(sketch, most);
         if (hashes->count > hashes->capacity / 2) { /* Grow now, or the next few hashes would sort again. */
             hashes->capacity *= 2;
-            hashes->items = memcpy(arena_array(arena, int64_t, hashes->capacity), hashes->items,
-                                   hashes->count * sizeof hash);
+            hashes->items =
+                memcpy(arena_array(arena, int64_t, hashes->capacity), hashes->items, hashes->count * sizeof hash);
         }
     }
     list_push(arena, hashes, hash);

@@ -20,7 +20,8 @@ void summary_types(Arena *arena, const Accumulator *accumulator, TypeList *types
 void summary_update(State *state, const StateInput *input);
 void summary_merge(State *state, const StateInput *input);
 void summary_read(State *state, Arena *arena, const Vector **partials);
-#define SUMMARY_ACCUMULATOR {summary_types, summary_update, summary_merge, summary_read}
+#define SUMMARY_ACCUMULATOR                                                                                            \
+    { summary_types, summary_update, summary_merge, summary_read }
 
 typedef struct SummaryAggregate {
     AggregateOps ops; /* SUMMARY_OPS */
@@ -30,7 +31,8 @@ typedef struct SummaryAggregate {
 void summary_request(const AggregateRequest *request);
 /* The bytes of each group. One without rows gives those of a new state. */
 const Vector *summary_finish(const AggregateFinish *finish);
-#define SUMMARY_OPS {summary_request, summary_finish}
+#define SUMMARY_OPS                                                                                                    \
+    { summary_request, summary_finish }
 
 /* Applies the signature, and requires constants that are not NULL after the first argument. */
 const Expr *summary_resolve(Query *query, const Function *function, ExprList args);

@@ -35,11 +35,22 @@ static void free_document(void *document) {
     library.xmlFreeDoc(document);
 }
 
+/* The parser limits the depth to 256. */
+static void forget_namespaces(xmlNode *first) {
+    for (xmlNode *node = first; node; node = node->next) {
+        if (node->type != XML_ELEMENT_NODE) continue;
+        node->ns = NULL;
+        for (xmlAttr *attribute = node->properties; attribute; attribute = attribute->next) attribute->ns = NULL;
+        forget_namespaces(node->children);
+    }
+}
+
 xmlDoc *xml_parse(Arena *arena, Text text) {
-    /* The first SAX interface knows no namespaces. */
-    int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_IGNORE_ENC | XML_PARSE_SAX1;
+    int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_IGNORE_ENC;
     xmlDoc *document = xml_library()->xmlReadMemory(text.bytes, (int)text.length, NULL, "UTF-8", options);
     if (!document) return NULL;
     arena_on_release(arena, free_document, document);
-    return document->intSubset && document->intSubset->entities ? NULL : document;
+    if (document->intSubset && document->intSubset->entities) return NULL;
+    forget_namespaces(document->children);
+    return document;
 }

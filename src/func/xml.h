@@ -30,5 +30,5 @@ typedef struct XmlLibrary {
 /* Raises if the library is not installed. */
 const XmlLibrary *xml_library(void);
 /* The document, which lasts until the arena is rewound. NULL if it is malformed or declares entities.
- * Nothing that it refers to is fetched. As Spark does, this takes a prefix for a part of the name. */
+ * Nothing that it refers to is fetched. Names lose their namespaces, which Spark ignores too. */
 xmlDoc *xml_parse(Arena *arena, Text text);

@@ -93,7 +93,8 @@ static const Vector *xpath_kernel(const Call *call) {
     return result;
 }
 
-#define XPATH(type) "(xml STRING, path STRING) -> " type, FUNC_PARTIAL, .prepare = compiled_prepare, .kernel = xpath_kernel
+#define XPATH(type)                                                                                                    \
+    "(xml STRING, path STRING) -> " type, FUNC_PARTIAL, .prepare = compiled_prepare, .kernel = xpath_kernel
 #define ORDER "('<order id=\"7\"><kg>1.5</kg><kg>4</kg></order>', "
 
 static const Function functions[] = {

@@ -11,6 +11,7 @@ typedef struct Codec {
     Buffer *out; /* NULL when reading. */
     const char *next, *end;
     const PlanBindings *bindings;
+    IndexList *ids; /* When only the meaning is written: the ids met so far. */
 } Codec;
 
 static void require_bytes(const Codec *codec, size_t length) {
@@ -62,6 +63,22 @@ static const char *code_text(Codec *codec, const char *text) {
 static const void *code_handle(Codec *codec, const void *address) {
     CODE(codec, address);
     return address;
+}
+
+static uint32_t code_id(Codec *codec, uint32_t id) {
+    if (codec->ids && id) {
+        uint32_t place = 0;
+        while (place < codec->ids->count && codec->ids->items[place] != id) place++;
+        if (place == codec->ids->count) list_push(codec->arena, codec->ids, id);
+        id = place + 1;
+    }
+    CODE(codec, id);
+    return id;
+}
+
+/* A name that is only shown. */
+static const char *code_label(Codec *codec, const char *name) {
+    return code_text(codec, codec->ids ? NULL : name);
 }
 
 static const Type *code_type(Codec *codec, const Type *source);
@@ -130,8 +147,8 @@ static const Expr *code_expr(Codec *codec, const Expr *source) {
     CODE(codec, expr->nullable);
     code_exprs(codec, &expr->args);
     if (expr->kind == EXPR_LITERAL) expr->value = code_value(codec, expr->value, expr->type);
-    CODE(codec, expr->column);
-    expr->name = code_text(codec, expr->name);
+    expr->column = code_id(codec, expr->column);
+    expr->name = (expr->kind == EXPR_COLUMN ? code_label : code_text)(codec, expr->name);
     CODE(codec, expr->op);
     CODE(codec, expr->mode);
     expr->function = code_function(codec, expr->function);
@@ -144,8 +161,8 @@ static const Expr *code_expr(Codec *codec, const Expr *source) {
 
 static void code_columns(Codec *codec, ColumnList *columns) {
     CODE_EACH(codec, column, *columns) {
-        CODE(codec, column->id);
-        column->name = code_text(codec, column->name);
+        column->id = code_id(codec, column->id);
+        column->name = code_label(codec, column->name);
         column->type = code_type(codec, column->type);
         CODE(codec, column->nullable);
     }
@@ -166,7 +183,7 @@ static const Table *code_table(Codec *codec, const Table *source) {
     code_fields(codec, &table->fields);
     CODE(codec, table->partition_field_count);
     CODE(codec, table->schema_given);
-    table->snapshot = (struct Snapshot *)code_handle(codec, table->snapshot);
+    table->snapshot = (struct Snapshot *)code_handle(codec, codec->ids ? NULL : table->snapshot);
     const PlanBindings *bindings = codec->bindings;
     if (bindings && bindings->find_snapshot)
         table->snapshot = bindings->find_snapshot(bindings->context, table, (uintptr_t)table->snapshot);
@@ -229,7 +246,7 @@ static const Plan *code_plan(Codec *codec, const Plan *source) {
     CODE(codec, plan->limit);
     CODE(codec, plan->offset);
     CODE(codec, plan->partition_count);
-    CODE(codec, plan->shared_id);
+    plan->shared_id = code_id(codec, plan->shared_id);
     plan->name = code_text(codec, plan->name);
     CODE(codec, plan->all);
     plan->anchor = code_plan(codec, plan->anchor);
@@ -248,6 +265,12 @@ static void code_header(Codec *codec) {
 void plan_serialize(Buffer *out, const Plan *plan) {
     Codec codec = {arena_create(out->arena), out};
     code_header(&codec);
+    code_plan(&codec, plan);
+    arena_destroy(codec.arena);
+}
+
+void plan_write_meaning(Buffer *out, const Plan *plan) {
+    Codec codec = {arena_create(out->arena), out, .ids = &(IndexList){0}};
     code_plan(&codec, plan);
     arena_destroy(codec.arena);
 }
