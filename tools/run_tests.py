@@ -98,7 +98,8 @@ def test_native(folder: Path, **environment: str) -> Counts:
 
 
 def test_python(folder: Path, *arguments: str) -> Counts:
-    return python("-m", "pytest", "-q", "-rfEs", "--tb=short", *arguments, MITER=str((folder / "miter").resolve()))
+    options = ("-q", "-rfEs", "--tb=short", "--numprocesses", str(min(CORES, 4)), "--dist", "loadfile")
+    return python("-m", "pytest", *options, *arguments, MITER=str((folder / "miter").resolve()))
 
 
 def test_sanitized() -> Counts:

@@ -96,6 +96,22 @@ static int64_t most_shared_bytes(const Settings *settings, JoinStrategy hint) {
     return settings->prefer_sort_merge ? SPARK_BROADCAST_BYTES : INT64_MAX;
 }
 
+/* Each use of a long string in a table that outgrows the cache costs two more misses. If rows are used several times
+ * and the other side is narrow, exchanging both is faster. Returns the size of the side from which that holds. */
+static int64_t most_bytes_with_strings(const Plan *join, uint32_t build_side) {
+    enum { CACHED_STRING_BYTES = 12 << 20, LEAST_USES_PER_ROW = 2, NARROW_ROW_BYTES = 32 };
+    const Plan *build = plan_input(join, build_side), *probe = plan_input(join, !build_side);
+    double fixed_bytes = 0;
+    bool gives_strings = false;
+    list_each (column, build->output) {
+        fixed_bytes += type_width(column->type) * build->estimated_rows;
+        gives_strings |= type_storage(column->type) == STORAGE_STRING && columns_find(join->output, column->id) >= 0;
+    }
+    bool is_narrow = plan_estimated_bytes(probe) <= NARROW_ROW_BYTES * probe->estimated_rows;
+    bool is_reused = join->estimated_rows >= MAX(LEAST_USES_PER_ROW * build->estimated_rows, probe->estimated_rows / 2);
+    return gives_strings && is_narrow && is_reused ? (int64_t)MIN(fixed_bytes + CACHED_STRING_BYTES, 1e18) : INT64_MAX;
+}
+
 JoinChoice join_choose(Query *query, const Plan *join) {
     const Settings *settings = query->settings;
     int hinted_side;
@@ -119,6 +135,8 @@ JoinChoice join_choose(Query *query, const Plan *join) {
     choice.partitioned = merges ? SORT_MERGE_JOIN : SHUFFLED_HASH_JOIN;
     choice.bucket_count = choose_bucket_count(query, build);
     choice.most_shared_bytes = most_shared_bytes(settings, hint);
+    bool is_free_choice = !choice.hinted && choice.most_shared_bytes == INT64_MAX && !choice.terms.bounds.count;
+    if (is_free_choice) choice.most_shared_bytes = most_bytes_with_strings(join, choice.build_side);
     double bytes = plan_estimated_bytes(build);
     choice.is_partitioned =
         bytes > (double)choice.most_shared_bytes || choice.most_shared_bytes < 0 ||

@@ -248,6 +248,7 @@ typedef struct Probing {
     uint64_t *hashes;
     Line **homes;
     uint32_t *pending;
+    uint8_t *goes_on;
     RowRange *ranges;
 } Probing;
 
@@ -268,16 +269,17 @@ static ALWAYS_INLINE void probe_with(const Probing *work, LineSearch search) {
     uint32_t *restrict pending = work->pending;
     RowRange *restrict ranges = work->ranges;
     uint32_t mask = work->index->part_mask;
-    size_t count = work->count, pending_count = 0;
+    uint8_t *restrict goes_on = work->goes_on;
+    size_t count = work->count;
     for (size_t i = 0; i < count; i++) hashes[i] = hash_u64((uint64_t)words[i]);
     for (size_t i = 0; i < count; i++) homes[i] = home_line(parts[part_of(hashes[i], mask)], hashes[i]);
     for (size_t i = 0; i < PREFETCH_ROWS; i++) homes[count + i] = parts[0].lines;
     for (size_t i = 0; i < PREFETCH_ROWS; i++) __builtin_prefetch(homes[i]);
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(homes[i + PREFETCH_ROWS]);
-        pending[pending_count] = (uint32_t)i;
-        pending_count += look_up(homes[i], hashes[i], ranges + i, search);
+        goes_on[i] = look_up(homes[i], hashes[i], ranges + i, search);
     }
+    size_t pending_count = rows_where(goes_on, (uint32_t)count, pending);
     while (pending_count) {
         count = pending_count;
         for (size_t i = 0; i < count; i++) {
@@ -315,6 +317,7 @@ void hash_index_find(const HashIndex *index, Arena *scratch, const int64_t *word
                     arena_array(scratch, uint64_t, count),
                     arena_array(scratch, Line *, count + PREFETCH_ROWS),
                     arena_array(scratch, uint32_t, count),
+                    arena_alloc(scratch, count),
                     ranges};
 #if defined(__x86_64__)
     if (cpu_level == CPU_AVX512) return probe_avx512(&work);
