@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <time.h>
 
+#include "base/task_watch.h"
+
 enum {
     THREAD_STACK_BYTES = 8 << 20,
     SPIN_NANOS = 100 * 1000, /* Phases follow each other faster than a sleeping thread wakes. */
@@ -36,6 +38,11 @@ static Job *open_jobs;
 static atomic_uint open_job_count;
 static uint32_t thread_count;
 static _Thread_local const Turn *current_turn;
+static _Thread_local struct {
+    TaskWatcher call;
+    void *argument;
+    uint32_t stage;
+} watch;
 
 int64_t clock_nanos(void) {
     struct timespec now;
@@ -56,6 +63,19 @@ void query_check(const Query *query) {
     if (query->outer) query_check(query->outer);
 }
 
+void tasks_watch(TaskWatcher watcher, void *argument) {
+    watch.call = watcher;
+    watch.argument = argument;
+    watch.stage = 0;
+}
+
+/* A helper that is between two tasks counts as running one. */
+static void tell_watcher(const Job *job) {
+    uint32_t next = job->next_task, helpers = job->helper_count;
+    uint32_t started = MIN(next, job->task_count), running = MIN(helpers, started);
+    watch.call(watch.argument, (TaskProgress){watch.stage, job->task_count, started - running, running});
+}
+
 static void run_tasks(void *argument) {
     const Turn *turn = argument;
     Job *job = turn->job;
@@ -64,6 +84,7 @@ static void run_tasks(void *argument) {
         if (task >= job->task_count) return;
         query_check(job->query);
         job->body(job->argument, task, turn->worker);
+        if (watch.call && !turn->outer) tell_watcher(job);
     } while (turn->worker == 0 || open_job_count <= 1);
 }
 
@@ -190,6 +211,7 @@ void tasks_run(Query *query, uint32_t count, TaskBody body, void *argument) {
     if (worker_count > 1) open_job(&job);
     take_turn(&job, 0);
     if (worker_count > 1) close_job(&job);
+    if (!current_turn) watch.stage++;
     if (!job.has_error) return;
     query->failed = false;
     error_rethrow(&job.error);

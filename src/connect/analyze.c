@@ -72,16 +72,17 @@ static const char *ddl_text(Arena *arena, const char *json) {
 }
 
 static const char *explain_text(Request *request, const Pb__AnalyzeRequest__Explain *explain) {
-    ExplainMode mode = explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__EXTENDED ? EXPLAIN_EXTENDED
-                       : explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__COST   ? EXPLAIN_COST
-                                                                                     : EXPLAIN_SIMPLE;
+    ExplainMode mode = explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__EXTENDED    ? EXPLAIN_EXTENDED
+                       : explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__COST      ? EXPLAIN_COST
+                       : explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__FORMATTED ? EXPLAIN_FORMATTED
+                                                                                        : EXPLAIN_SIMPLE;
     const char *text = execution_explain(request->execution, root_of(request, explain->plan), mode);
     if (explain->mode == PB__ANALYZE_REQUEST__EXPLAIN__MODE__CODEGEN) return "Found 0 WholeStageCodegen subtrees.\n";
     const Pb__Rel *root = explain->plan->root;
     const Definition *ran =
         root->common ? views_find(&request->client->final_plans, request->arena, cache_name(request->arena, root))
                      : NULL;
-    if (!ran) return text;
+    if (!ran || mode == EXPLAIN_FORMATTED) return text;
     static const char heading[] = "== Physical Plan ==\n";
     return arena_printf(request->arena, "%.*s%s%s", (int)(strstr(text, heading) - text), text, heading,
                         (const char *)ran->payload);

@@ -1,5 +1,6 @@
 /* ExecutePlan. The query runs to its end, and its pages then go out as Arrow, as fast as the client reads them. */
 #include "connect/convert.h"
+#include "connect/progress.h"
 #include "exec/pages.h"
 #include "format/arrow_ipc.h"
 #include "session/commands.h"
@@ -146,6 +147,7 @@ void handle_execute(Request *request, const Pb__ExecuteRequest *message) {
                              request->client};
     Arena *while_running = arena_create(request->arena);
     client_add_operation(while_running, operation);
+    progress_report(while_running, request->rpc, message);
 
     execution_attempt(request->execution, run_plan, &stream);
     if (message->plan->kind_case == PB__PLAN__KIND_ROOT)

@@ -114,6 +114,27 @@ def test_a_command_runs_once(spark):
     assert (inserted.collect(), inserted.collect(), spark.table("once").count()) == ([], [], 1)
 
 
+def test_progress_of_a_long_query(spark):
+    seen = []
+
+    def handler(stages, inflight_tasks, operation_id, done):
+        if not done:
+            seen.append(stages[-1])
+            if len(seen) == 2:
+                spark.interruptOperation(operation_id)
+
+    spark.registerProgressHandler(handler)
+    with pytest.raises(Exception, match="OPERATION_CANCELED"):
+        spark.sql("SELECT max(id % 7) FROM range(1000000000000)").collect()
+    assert 0 < seen[0].num_completed_tasks < seen[1].num_completed_tasks < seen[1].num_tasks
+    assert not seen[1].done
+
+
+def test_formatted_explain(spark, capsys):
+    spark.range(3).filter("id > 1").explain("formatted")
+    assert "(1) Range" in capsys.readouterr().out
+
+
 def test_a_cache_is_never_stale(spark, tmp_path):
     spark.range(3).write.parquet(str(tmp_path / "t"))
     cached = spark.read.parquet(str(tmp_path / "t")).alias("t").cache()
