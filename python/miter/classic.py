@@ -3,6 +3,8 @@
 This module alone changes PySpark's own classes, several of them through private names.
 """
 
+import contextlib
+import copy
 import functools
 import os
 import threading
@@ -27,6 +29,9 @@ TRANSFORMATIONS = {
     "drop_duplicates fillna dropna replace repartition repartitionByRange toDF to unpivot melt drop",
     GroupedData: "agg",
 }
+# Steps that see nothing of their input but its columns, unless they name a qualifier or an earlier DataFrame.
+COLUMN_STEPS = (plan.Project, plan.Filter, plan.WithColumns, plan.WithColumnsRenamed)
+LONG_CHAIN_STEPS = 32
 _url = ""
 _inside = threading.local()
 
@@ -64,7 +69,7 @@ def _analyzed(method: Callable[..., DataFrame]) -> Callable[..., DataFrame]:
             _inside.transformation = False
         _keep_message(frame._plan)
         try:
-            frame._cached_schema = frame._session.client.schema(frame._plan.to_proto(frame._session.client))
+            frame._cached_schema = _schema_of(frame._plan, frame._session.client)
         except pyspark.errors.AnalysisException as error:
             # The column may be an outer query's, which only that query can tell.
             if not (getattr(_inside, "may_be_subquery", False) and "COLUMN" in (error.getCondition() or "")):
@@ -72,6 +77,33 @@ def _analyzed(method: Callable[..., DataFrame]) -> Callable[..., DataFrame]:
         return frame
 
     return eager
+
+
+def _schema_of(node: plan.LogicalPlan, client: Any) -> Any:
+    """Analyzes the step alone where that gives the same answer. Errors always come from the whole plan."""
+    node.plan(client)
+    node._steps = getattr(node._child, "_steps", 0) + 1
+    schema = None
+    if node._steps > LONG_CHAIN_STEPS and (alone := _over_known_columns(node)):
+        with contextlib.suppress(pyspark.errors.PySparkException):
+            schema = client.schema(alone.to_proto(client))
+    if schema is None:
+        schema = client.schema(node.to_proto(client))
+    # With a nested column, a.b could be its field or a qualified name, which only the whole plan can tell.
+    if all(isinstance(field.dataType, pyspark.sql.types.AtomicType) for field in schema):
+        node._flat_schema = schema.json()
+    return schema
+
+
+def _over_known_columns(node: plan.LogicalPlan) -> plan.LogicalPlan | None:
+    """A copy of the step whose input is an empty table with the columns that its real input was found to have."""
+    if not isinstance(node, COLUMN_STEPS) or not hasattr(node._child, "_flat_schema"):
+        return None
+    alone = copy.copy(node)
+    del alone.plan  # Its kept message is that of the whole chain.
+    alone._child = plan.LocalRelation(None, node._child._flat_schema)
+    alone._child._root_plan_id = node._child._plan_id
+    return alone
 
 
 def _keep_message(node: plan.LogicalPlan) -> None:

@@ -106,6 +106,31 @@ def test_long_chains_and_the_final_plan(run):
     assert rows and "isFinalPlan=false" in before and "== Final Plan ==" in after, done.stderr
 
 
+def test_a_step_deep_in_a_chain_is_analyzed_as_the_whole_plan_is(run):
+    script = """
+        left = spark.range(3).selectExpr("id", "'x' AS v", "IF(id > 0, 1.5, NULL) AS d", "now() AS t").alias("l")
+        right = spark.range(3).selectExpr("id AS k", "id / 2 AS v").alias("r")
+        nested = left.withColumn("l", F.struct(F.lit(1).alias("v")))
+        for frame in (left, left.join(right, left.id == right.k, "left"), nested):
+            for step in range(40):
+                frame = frame.filter("id >= 0")
+            for made in [
+                frame.select("*", F.col("d") * 2, frame.id + 1, F.expr("rank() OVER (ORDER BY id)")),
+                frame.select("l.v"),
+                frame.select(left.v),
+                frame.select("l.*"),
+                frame.select(F.max("id")),
+                frame.withColumn("ID", F.lit("a")),
+                frame.withColumnRenamed("d", "e"),
+                frame.select("d").filter("id > 1"),
+            ]:
+                assert made.schema == made.alias("whole").schema, made.schema
+        frame.select("missing")
+    """
+    done = run("job.py", script=script)
+    assert "UNRESOLVED_COLUMN" in done.stderr and "`missing`" in done.stderr, done.stderr
+
+
 def test_rdds_larger_than_memory(run):
     script = """
         sc = spark.sparkContext
