@@ -7,7 +7,11 @@
 #include "exec/sort_rows.h"
 #include "vector/gather.h"
 
-enum { STRETCHES = 4, GALLOP_RATIO = 32 };
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+enum { STRETCHES = 4, GALLOP_RATIO = 32, BLOCK_ROWS = 8, WINDOW_GROUPS = 16 };
 
 struct MergeIndex {
     const int64_t *words;
@@ -84,6 +88,39 @@ static ALWAYS_INLINE void step(Stretch *stretch, const int64_t *probe, const int
     stretch->row += !behind;
 }
 
+#if defined(__x86_64__)
+/* Searches a window of build words, held in registers, for a block of probe words. Those past it wait for the next. */
+static TARGET_AVX512 ALWAYS_INLINE void step_block(Stretch *stretch, const int64_t *probe, const MergeIndex *index,
+                                                   uint32_t *groups) {
+    size_t first = MIN(stretch->group, (size_t)index->group_count - WINDOW_GROUPS);
+    __m512i low = _mm512_loadu_si512(index->words + first),
+            high = _mm512_loadu_si512(index->words + first + WINDOW_GROUPS / 2);
+    __m512i words = _mm512_loadu_si512(probe + stretch->row), places = _mm512_setzero_si512();
+    for (int half = WINDOW_GROUPS / 2; half; half /= 2) {
+        __m512i middle = _mm512_permutex2var_epi64(low, _mm512_add_epi64(places, _mm512_set1_epi64(half - 1)), high);
+        places = _mm512_mask_add_epi64(places, _mm512_cmplt_epi64_mask(middle, words), places, _mm512_set1_epi64(half));
+    }
+    __m256i found = _mm256_add_epi32(_mm512_cvtepi64_epi32(places), _mm256_set1_epi32((int)first));
+    _mm256_storeu_si256((__m256i *)(groups + stretch->row), found);
+    stretch->row += (size_t)__builtin_popcount(
+        _mm512_cmple_epi64_mask(words, _mm512_set1_epi64(index->words[first + WINDOW_GROUPS - 1])));
+    stretch->group = (uint32_t)_mm256_extract_epi32(found, BLOCK_ROWS - 1);
+}
+
+static TARGET_AVX512 void merge_blocks(Stretch *stretches, const int64_t *probe, const MergeIndex *index,
+                                       uint32_t *groups) {
+    for (bool moved = true; moved;) {
+        moved = false;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < STRETCHES; i++) {
+            if (stretches[i].end - stretches[i].row < BLOCK_ROWS) continue;
+            step_block(&stretches[i], probe, index, groups);
+            moved = true;
+        }
+    }
+}
+#endif
+
 /* For each probe word, the first group whose word is not below it. There must be one. */
 static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count, uint32_t *restrict groups) {
     const int64_t *build = index->words;
@@ -96,13 +133,16 @@ static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count,
         size_t first = count * i / STRETCHES;
         stretches[i] = (Stretch){first, count * (i + 1) / STRETCHES, first_at_least(index, probe[first])};
     }
-    for (size_t safe_steps = count / STRETCHES; safe_steps > 0;) {
-        for (; safe_steps > 0; safe_steps--) {
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && index->group_count >= WINDOW_GROUPS) merge_blocks(stretches, probe, index, groups);
+#endif
+    for (size_t safe_steps = 1; safe_steps > 0;) {
+        safe_steps = count;
+        for (size_t i = 0; i < STRETCHES; i++) safe_steps = MIN(safe_steps, stretches[i].end - stretches[i].row);
+        for (size_t done = 0; done < safe_steps; done++) {
 #pragma GCC unroll 4
             for (size_t i = 0; i < STRETCHES; i++) step(&stretches[i], probe, build, groups);
         }
-        safe_steps = count;
-        for (size_t i = 0; i < STRETCHES; i++) safe_steps = MIN(safe_steps, stretches[i].end - stretches[i].row);
     }
     for (size_t i = 0; i < STRETCHES; i++)
         while (stretches[i].row < stretches[i].end) step(&stretches[i], probe, build, groups);

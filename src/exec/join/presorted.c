@@ -199,8 +199,16 @@ typedef struct Merge {
     atomic_uint loaded_count, hashed_count;
 } Merge;
 
+/* The ordering key is read several times, so it is made flat once. */
+static const Batch *prepare(const Merge *merge, Worker *worker, const JoinSide *side, const Batch *batch) {
+    Batch *rows = batch_slice(worker->scratch, join_prepare(side, worker, batch), 0, batch->row_count);
+    const Vector **keys = &rows->columns[side->keys.items[merge->key]];
+    *keys = vector_flat(worker->scratch, *keys);
+    return rows;
+}
+
 static KeyRange measure_keys(const Merge *merge, Worker *worker, const JoinSide *side, const Batch *rows) {
-    const Vector *keys = vector_flat(worker->scratch, rows->columns[side->keys.items[merge->key]]);
+    const Vector *keys = rows->columns[side->keys.items[merge->key]];
     if (type_storage(keys->type) == STORAGE_STRING) return measure_strings(merge->bounds, keys);
     return key_range_measure((Crew){merge->join->exec, worker}, worker->scratch, keys);
 }
@@ -230,7 +238,7 @@ static void close_slab(Merge *merge, Worker *worker, Window *window) {
 static bool build_push(Sink *sink, Worker *worker, const Batch *batch) {
     Merge *merge = (Merge *)((char *)sink - offsetof(Merge, build_sink));
     Window *window = &merge->windows[worker->index];
-    batch = join_prepare(join_build(merge->join), worker, batch);
+    batch = prepare(merge, worker, join_build(merge->join), batch);
     KeyRange range = measure_keys(merge, worker, join_build(merge->join), batch);
     window->cuts &= range.ascending && (!window->slab_arena || range.min >= window->range.max);
     if (window->cuts && window->row_count + batch->row_count > SLAB_ROWS) close_slab(merge, worker, window);
@@ -263,7 +271,8 @@ static const LoadedPiece *load_piece(Merge *merge, Worker *worker, uint32_t inde
         scan_read(merge->build->scan, worker, piece->morsel + i, merge->build_head);
     close_slab(merge, worker, window);
     merge->loaded_count++;
-    merge->hashed_count += loaded->slabs.count && loaded->slabs.items[loaded->slabs.count - 1].table->hash;
+    merge->hashed_count +=
+        !merge->bounds.count && loaded->slabs.count && loaded->slabs.items[loaded->slabs.count - 1].table->hash;
     return loaded;
 }
 
@@ -272,7 +281,7 @@ static bool probe_push(Sink *sink, Worker *worker, const Batch *batch) {
     const Join *join = merge->join;
     Arena *scratch = worker->scratch;
     Window *window = &merge->windows[worker->index];
-    const Batch *rows = join_prepare(join_probe(join), worker, batch);
+    const Batch *rows = prepare(merge, worker, join_probe(join), batch);
     KeyRange range = measure_keys(merge, worker, join_probe(join), rows);
     if (!range.ascending && !rows->columns[join_probe(join)->keys.items[merge->key]]->nulls && !window->out_of_order) {
         window->out_of_order = true;
