@@ -58,7 +58,7 @@ def difference(want: str, got: str) -> str:
     headers = [re.findall(r"^\|.*", text.replace(" ", ""), re.MULTILINE)[:1] for text in (want, got)]
     if all(headers) and not doctest.OutputChecker().check_output(headers[0][0], headers[1][0], FLAGS):
         return "other column names"
-    return "other output"
+    return "another order of rows" if sorted(want.split()) == sorted(got.split()) else "other output"
 
 
 def run(test: doctest.DocTest, spark: Any) -> Outcome:

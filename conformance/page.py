@@ -22,7 +22,8 @@ How many of the docstrings of PySpark {pyspark} pass on miter and on Sail {sail}
 against it. A docstring passes if all its examples print what it shows, within {limit} seconds. Spark runs with
 `local[1]` and two shuffle partitions, and needs Java. [left_out.txt](../conformance/left_out.txt) lists the streaming
 and JVM-only docstrings that are not run. These are the examples that miter was developed against, so the figure says
-which features exist, and less about their edge cases.
+which features exist, and less about their edge cases. A few depend on the order of files with random names, and so
+pass in some runs only.
 
 The outcomes of Spark and Sail are kept in `build/conformance`. To see why one docstring fails:
 

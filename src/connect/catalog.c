@@ -204,11 +204,22 @@ static void create_table(Inquiry *inquiry, const Pb__Catalog__CreateTable *messa
                 &(Statement){STATEMENT_CATALOG, .name = parse_name(inquiry, "", message->name), .catalog = &catalog});
 }
 
-void run_catalog_call(Request *request, const Pb__Catalog *call) {
+const char *created_table(Request *request, const Pb__Rel *rel) {
+    bool creates = rel->catalog->kind_case == PB__CATALOG__KIND_CREATE_TABLE && rel->common;
+    return creates && views_find(&request->client->frames, request->arena, cache_name(request->arena, rel))
+               ? rel->catalog->create_table->name
+               : NULL;
+}
+
+void run_catalog_call(Request *request, const Pb__Rel *rel) {
+    const Pb__Catalog *call = rel->catalog;
     Execution *execution = request->execution;
     Inquiry inquiry = {execution, &execution->query, execution->query.arena};
     if (call->kind_case == PB__CATALOG__KIND_CREATE_TABLE) {
         create_table(&inquiry, call->create_table);
+        if (rel->common)
+            views_put(&request->client->frames, cache_name(request->arena, rel), definition_create(request->arena),
+                      true);
         return;
     }
     if (!call->kind_case || call->list_tables->base.descriptor != &pb__catalog__names__descriptor)

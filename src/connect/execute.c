@@ -122,8 +122,8 @@ static void run_plan(Execution *execution, const void *argument) {
         run_plan_command(stream->request, plan->command, &stream->response);
     } else if (plan->kind_case != PB__PLAN__KIND_ROOT) {
         message_refuse(plan, plan->kind_case);
-    } else if (plan->root->kind_case == PB__REL__KIND_CATALOG) {
-        run_catalog_call(stream->request, plan->root->catalog);
+    } else if (plan->root->kind_case == PB__REL__KIND_CATALOG && !created_table(stream->request, plan->root)) {
+        run_catalog_call(stream->request, plan->root);
     } else if (plan->root->kind_case == PB__REL__KIND_SHOW || plan->root->kind_case == PB__REL__KIND_HTML) {
         run_show(&converter, plan->root->show, plan->root->kind_case == PB__REL__KIND_HTML);
     } else {

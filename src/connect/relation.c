@@ -312,10 +312,19 @@ static const Relation *convert_sql(const Converter *converter, const Pb__Rel *re
     return statement->query;
 }
 
+static const Relation *convert_created_table(const Converter *converter, const Pb__Rel *rel) {
+    const char *name = created_table(converter->request, rel);
+    if (!name) message_refuse(rel, rel->kind_case);
+    Relation *table = relation_new(converter->arena, REL_TABLE, NOWHERE, NULL);
+    table->parts = parse_qualified_name(converter->arena, sql_text(name));
+    return table;
+}
+
 static const Relation *convert_kind(const Converter *converter, const Pb__Rel *rel) {
     Arena *arena = converter->arena;
     switch (rel->kind_case) {
     case PB__REL__KIND_READ: return convert_read(converter, rel->read);
+    case PB__REL__KIND_CATALOG: return convert_created_table(converter, rel);
     case PB__REL__KIND_PROJECT: return convert_project(converter, rel->project);
     case PB__REL__KIND_FILTER: return convert_filter(converter, rel->filter);
     case PB__REL__KIND_JOIN:

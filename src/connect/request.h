@@ -22,7 +22,10 @@ void handle_execute(Request *request, const Pb__ExecuteRequest *message);
 /* Runs a command, and adds what it gives to the response. */
 void run_plan_command(Request *request, const Pb__Command *command, Pb__ExecuteResponse *response);
 /* Leaves the answer as the execution's result. */
-void run_catalog_call(Request *request, const Pb__Catalog *call);
+void run_catalog_call(Request *request, const Pb__Rel *rel);
+/* What createTable returns is the call itself, which reads the table once it has run. The table's name then; else NULL.
+ */
+const char *created_table(Request *request, const Pb__Rel *rel);
 
 /* Ends the call with the error, in the form from which the client picks its exception. */
 void status_send(Rpc *rpc, const Error *error, bool has_run);

@@ -258,3 +258,38 @@ def test_damaged_plans_never_end_the_server(server, spark):
             except grpc.RpcError as error:
                 assert error.code() == grpc.StatusCode.INTERNAL and "INTERNAL_ERROR" not in error.details()
     assert 0 < answered < 600
+
+
+def test_transpose_orders_columns_by_the_index_and_widens_values(spark):
+    frame = spark.sql("SELECT * FROM VALUES (1, 10, 0.5D), (2, 9, NULL), (3, NULL, 7D) t(a, k, b)")
+    turned = frame.transpose("k")
+    assert turned.columns == ["key", "9", "10"]
+    assert [tuple(row) for row in turned.collect()] == [("a", 2.0, 1.0), ("b", None, 0.5)]
+    with pytest.raises(errors.PySparkException, match="TRANSPOSE_EXCEED_ROW_LIMIT"):
+        spark.range(501).withColumn("v", F.lit(1)).transpose().collect()
+
+
+def test_frequent_items_hold_all_above_the_support(spark):
+    frame = spark.range(100).selectExpr("if(id < 60, 7, id) a", "if(id % 3 > 0, NULL, id) b")
+    found = frame.freqItems(["a", "b"], 0.5).first()
+    assert 7 in found.a_freqItems and None in found.b_freqItems
+    assert len(found.a_freqItems) <= 2
+
+
+def test_same_semantics_sees_values_but_not_names(spark):
+    def frame(value, name):
+        return spark.createDataFrame([(value,)], "x int").select((F.col("x") + 1).alias(name))
+
+    assert frame(1, "a").sameSemantics(frame(1, "b"))
+    assert frame(1, "a").semanticHash() == frame(1, "b").semanticHash()
+    assert not frame(1, "a").sameSemantics(frame(2, "a"))
+    pair = spark.range(3).selectExpr("id a", "-id b")
+    assert not pair.select("a").sameSemantics(pair.select("b"))
+
+
+def test_a_created_table_lists_each_input_file_once(spark, tmp_path):
+    spark.range(3).write.parquet(str(tmp_path / "t"))
+    table = spark.catalog.createTable("over_files", path=str(tmp_path / "t"), source="parquet")
+    assert table.count() == 3
+    assert table.union(table).inputFiles() == sorted(path.as_uri() for path in (tmp_path / "t").glob("*.parquet"))
+    spark.sql("DROP TABLE over_files")
