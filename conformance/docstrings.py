@@ -46,7 +46,9 @@ def find() -> list[Docstring]:
 
 
 def error_reason(error: BaseException) -> str:
-    text = str(error).strip().partition("\n")[0] or type(error).__name__
+    text = str(error).strip().partition("\n")[0]
+    if not text.startswith("["):
+        text = f"{type(error).__name__}: {text}"
     return re.split(r"\. |\.$| SQLSTATE", text)[0][:110]
 
 

@@ -244,7 +244,7 @@ static const Relation *convert_unpivot(const Converter *converter, const Pb__Rel
 
 static const Relation *convert_remote(const Converter *converter, const char *id) {
     Definition *frame = views_find(&converter->request->client->frames, converter->arena, id);
-    if (!frame)
+    if (!frame || !frame->relation)
         error_raise("INVALID_PLAN_INPUT", "The DataFrame %s is not in this session, which may have expired.", id);
     return execution_use(converter->request->execution, frame);
 }

@@ -200,7 +200,7 @@ static const SummaryAggregate histogram = {
 
 static const Function functions[] = {
     {"count_min_sketch", NULL, COUNT_MIN_OF("INTEGRAL") " | " COUNT_MIN_OF("STRING") " | " COUNT_MIN_OF("BINARY"),
-     FUNC_NEVER_NULL, .resolve = summary_resolve, .aggregate = &count_min.ops,
+     FUNC_NEVER_NULL, .resolve = summary_resolve_hashed, .aggregate = &count_min.ops,
      .doc = "The bytes of Spark's CountMinSketch, which tells about how often each value occurs.",
      .examples = {{"length(count_min_sketch(id, 0.5, 0.6, 3)) FROM range(9)", "100"}}},
     {"histogram_numeric", NULL, HISTOGRAM_OF("DOUBLE") " | " HISTOGRAM_OF("FLOAT") " | " HISTOGRAM_OF("INTEGRAL"),

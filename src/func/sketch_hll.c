@@ -171,7 +171,7 @@ TEXT_KERNEL(union)
 
 static const Function functions[] = {
     {"hll_sketch_agg", NULL, OF("INTEGRAL") " | " OF("STRING") " | " OF("BINARY"), FUNC_NEVER_NULL,
-     .resolve = summary_resolve, .aggregate = &build.ops,
+     .resolve = summary_resolve_hashed, .aggregate = &build.ops,
      .doc = "A HyperLogLog sketch of the distinct values, with 2^lgConfigK registers.",
      .examples = {{"hll_sketch_estimate(hll_sketch_agg(x))" PAIRS, "2"}}},
     {"hll_union_agg", NULL, "(sketch BINARY, allowDifferentLgConfigK BOOLEAN = false) -> BINARY", FUNC_NEVER_NULL,

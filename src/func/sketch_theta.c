@@ -189,8 +189,9 @@ TEXT_KERNEL(filter)
 #define SKETCHES " FROM (SELECT theta_sketch_agg(id % 7) s FROM range(10) GROUP BY id < 5)"
 
 static const Function functions[] = {
-    {"theta_sketch_agg", NULL, OF("INTEGRAL") " | " OF("STRING") " | " OF("BINARY") " | " OF("DOUBLE"), FUNC_NEVER_NULL,
-     .resolve = summary_resolve, .aggregate = &build.ops,
+    {"theta_sketch_agg", NULL,
+     OF("INTEGRAL") " | " OF("STRING") " | " OF("BINARY") " | " OF("FLOAT") " | " OF("DOUBLE"), FUNC_NEVER_NULL,
+     .resolve = summary_resolve_hashed, .aggregate = &build.ops,
      .doc = "A sketch of the distinct values that keeps up to 2^lgNomEntries hashes.",
      .examples = {{"theta_sketch_estimate(theta_sketch_agg(y))" PAIRS, "2"}}},
     {"theta_union_agg", NULL, "(sketch BINARY, lgNomEntries INT = 12) -> BINARY", FUNC_NEVER_NULL,

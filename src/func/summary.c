@@ -76,6 +76,15 @@ const Expr *summary_resolve(Query *query, const Function *function, ExprList arg
     return aggregate_node(query, function, call->type, folded);
 }
 
+const Expr *summary_resolve_hashed(Query *query, const Function *function, ExprList args) {
+    const Expr *call = summary_resolve(query, function, args);
+    const Type *given = args.items[0]->type;
+    if (given->id != TYPE_NULL && given->id != call->args.items[0]->type->id)
+        error_raise("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", "`%s` does not take values of the type \"%s\".",
+                    function->name, type_sql(query->arena, given));
+    return call;
+}
+
 void summary_check_range(const char *class_name, const char *what, int64_t value, int64_t least, int64_t most) {
     if (value < least || value > most)
         error_raise(class_name, "%s must be from %lld to %lld, not %lld.", what, (long long)least, (long long)most,

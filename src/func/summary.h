@@ -36,6 +36,8 @@ const Vector *summary_finish(const AggregateFinish *finish);
 
 /* Applies the signature, and requires constants that are not NULL after the first argument. */
 const Expr *summary_resolve(Query *query, const Function *function, ExprList args);
+/* Likewise, but the value is not cast, which would change its hash. */
+const Expr *summary_resolve_hashed(Query *query, const Function *function, ExprList args);
 
 static inline int64_t summary_option(ExprList args, uint32_t index) {
     return vector_int_at(args.items[index]->value, 0);

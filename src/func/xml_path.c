@@ -4,11 +4,17 @@
 #include "func/xml.h"
 #include "vector/builder.h"
 
+/* libxml2 compiles a path by recursion without a limit. */
+enum { MAX_PATH_BYTES = 2048 };
+
 static void free_path(void *path) {
     xml_library()->xmlXPathFreeCompExpr(path);
 }
 
 static const void *compile_path(Arena *arena, const Call *call, Text text) {
+    if (text.length > MAX_PATH_BYTES)
+        error_raise("INVALID_PARAMETER_VALUE.PATTERN", "An XPath can have at most %d bytes.", MAX_PATH_BYTES);
+    error_check_stack();
     xmlXPathCompExpr *path = xml_library()->xmlXPathCompile((xmlChar *)arena_strndup(arena, text.bytes, text.length));
     if (!path) error_raise("INVALID_PARAMETER_VALUE.PATTERN", "'%s' is not an XPath.", text_excerpt(arena, text));
     arena_on_release(arena, free_path, path);
