@@ -72,7 +72,7 @@ def test_what_is_missing_is_refused_by_name(run):
             lambda: spark.sparkContext.sequenceFile,
             lambda: spark.sparkContext.range(3).saveAsSequenceFile("x"),
             lambda: spark.readStream.format("rate").load().schema,
-            lambda: spark.range(1).transpose().schema,
+            lambda: spark.range(1).repartitionById(2, "id").schema,
             lambda: SparkSession.builder.config("spark.sql.legacy.timeParserPolicy", "LEGACY").getOrCreate(),
         ]:
             try:
@@ -81,7 +81,7 @@ def test_what_is_missing_is_refused_by_name(run):
                 print(error)
     """
     lines = run("job.py", script=script).stdout.splitlines()
-    names = ["LogManager", "sequenceFile", "saveAsSequenceFile", "streaming", "transpose", "timeParserPolicy"]
+    names = ["LogManager", "sequenceFile", "saveAsSequenceFile", "streaming", "partition_id", "timeParserPolicy"]
     assert [name for name, line in zip(names, lines, strict=True) if name in line] == names
     assert "JVM Connect client" in run("--class", "Main", "app.jar").stderr
 
