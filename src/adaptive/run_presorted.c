@@ -76,10 +76,10 @@ static Sink *connect_chain(void *context, Sink *sink) {
     }
 }
 
-/* The side to hold as tables must not be one whose rows come out by their flags; -1 if both are. */
-static int choose_held_side(const Step *step) {
+/* The side to hold as tables must not be one whose rows come out by their flags. */
+static uint32_t choose_held_side(const Step *step) {
     JoinType type = step->plan->join_type;
-    return type == JOIN_INNER ? (int)step->join.build_side : type == JOIN_FULL ? -1 : type != JOIN_RIGHT;
+    return type == JOIN_INNER ? step->join.build_side : type != JOIN_RIGHT;
 }
 
 static bool merging_pays(Query *query, const Step *step, FieldOrder order, bool build_is_filtered) {
@@ -97,6 +97,17 @@ static bool merging_pays(Query *query, const Step *step, FieldOrder order, bool 
     return true;
 }
 
+/* A full join is a left join, and then a pass the other way round for the right side's unmatched rows. */
+static void merge_pass(Driver *driver, Step *step, Sink *sink, uint32_t key, const OrderedScan scans[2],
+                       uint32_t held) {
+    Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);
+    join->sides[held].emits_unmatched = false;
+    join->emits_pairs &= held == choose_held_side(step);
+    join_choose_build(join, held);
+    driver_enter(driver, ((const Chain *)scans[!held].context)->scan);
+    join_presorted(join, key, &scans[held], &scans[!held]);
+}
+
 static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint32_t key, uint32_t held) {
     ColumnId columns[2];
     if (!find_key_columns(step, key, columns)) return false;
@@ -112,13 +123,11 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
         scans[side].scan =
             scan_open(driver->exec, chains[side].scan->plan, chains[side].demand.filters, &chains[side].scan->metrics);
     bool possible = presorted_is_possible(driver->exec, &scans[held], &scans[!held], order);
-    if (possible) {
-        Join *join = join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink);
-        join_choose_build(join, held);
-        step->join.presorted = true;
-        driver_enter(driver, chains[!held].scan);
-        join_presorted(join, key, &scans[held], &scans[!held]);
-    }
+    bool is_full = step->plan->join_type == JOIN_FULL;
+    if (is_full) possible = possible && presorted_is_possible(driver->exec, &scans[!held], &scans[held], order);
+    step->join.presorted = possible;
+    if (possible) merge_pass(driver, step, sink, key, scans, held);
+    if (possible && is_full) merge_pass(driver, step, sink, key, scans, !held);
     for (uint32_t side = 0; side < 2; side++) {
         scan_close(scans[side].scan);
         if (!possible) chains[side].scan->metrics.notes = (NameList){0};
@@ -127,13 +136,13 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
 }
 
 static bool may_merge(const Step *step) {
-    return choose_held_side(step) >= 0 &&
+    return node_is_deterministic(step->plan) &&
            (!step->join.hinted || (step->join.is_partitioned && step->join.partitioned == SORT_MERGE_JOIN));
 }
 
 bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink) {
     for (uint32_t key = 0; may_merge(step) && key < step->join.terms.keys.count; key++)
-        if (try_key(driver, step, demand, sink, key, (uint32_t)choose_held_side(step))) return true;
+        if (try_key(driver, step, demand, sink, key, choose_held_side(step))) return true;
     return false;
 }
 

@@ -182,7 +182,7 @@ def test_band_gets_a_range_join(engines):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("left", ["items", "jumbled"])
-@pytest.mark.parametrize("kind", ["INNER", "LEFT", "RIGHT", "SEMI", "ANTI"])
+@pytest.mark.parametrize("kind", JOIN_TYPES)
 def test_ordered_files_are_merged_without_exchange(engines, kind, left):
     final, _ = engines.check(joined(kind, left, "heads"))
     assert "SortMergeJoin" in final

@@ -40,7 +40,7 @@ def test_prepared_tables_join_without_exchange_or_sort(space, key, size):
     assert len(list((space / "b").glob("*.parquet"))) == 5
     for kind in ("INNER", "LEFT", "RIGHT"):
         check_join(space, "a", "b", kind)
-    check_join(space, "a", "b", "FULL", merges=False)
+    check_join(space, "a", "b", "FULL")
 
     space.text(f"INSERT INTO b {rows_of(KEYS[key], size // 2, 14)}")
     check_join(space, "a", "b", "LEFT")
