@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "format/json_shapes.h"
+
 enum {
     ROWS_AT_ONCE = 1024, /* Their tokens stay in the cache. */
     MAX_INFERRED_FIELDS = 10000,
@@ -48,6 +50,7 @@ void json_file_check_fields(Arena *arena, const JsonFileOptions *options, FieldL
 typedef struct Row {
     uint32_t token; /* Its object, or NO_TOKEN for a malformed record. */
     Text record;
+    JsonShape *shape; /* If it has one. */
 } Row;
 
 typedef struct RowReader {
@@ -56,6 +59,7 @@ typedef struct RowReader {
     JsonMode mode;
     LineCursor cursor;
     bool is_valid_utf8;
+    JsonShapes *shapes;
     JsonTokens tokens;
     LIST(Row) rows;
 } RowReader;
@@ -122,6 +126,13 @@ static bool opens_document(const RowReader *reader, Text record, Text rest) {
 
 static void add_record(RowReader *reader, Text record) {
     Text rest = skip_blanks(record);
+    JsonShape *shape = reader->is_valid_utf8 ? json_shapes_find(reader->shapes, rest) : NULL;
+    if (shape) {
+        if (*json_shape_flag(shape)) return; /* Inference has nothing more to learn from such lines. */
+        list_push(reader->scratch, &reader->rows, {reader->tokens.count, record, shape});
+        json_shapes_tokens(reader->shapes, shape, rest, reader->scratch, &reader->tokens);
+        return;
+    }
     uint32_t before = reader->rows.count;
     const char *cause = scan_record(reader, record, &rest);
     if (!cause) return;
@@ -204,6 +215,8 @@ bool json_read_split(const LineFile *file, const JsonFileOptions *options, uint3
     RowReader reader = reader_start(file, options, split, scratch);
     if (reader.mode == JSON_MODE_UNSET)
         reader.mode = find_corrupt_column(options, fields) >= 0 ? JSON_PERMISSIVE : JSON_FAILFAST;
+    bool judges_all = find_corrupt_column(options, wanted) >= 0 || reader.mode == JSON_DROP_MALFORMED;
+    reader.shapes = json_shapes_create(scratch, judges_all ? NULL : &wanted);
     batch_rows = MIN(batch_rows, (uint32_t)ROWS_AT_ONCE);
     bool more = true;
     while (more && scan_rows(&reader, batch_rows)) {
@@ -279,8 +292,11 @@ static uint32_t count_fields(const Type *type) {
     return count;
 }
 
-static void observe_row(Observer *observer, const RowReader *reader, const JsonToken *row) {
-    if (type_holds(observer, observer->type, row, row)) return;
+static void observe_row(Observer *observer, const RowReader *reader, const JsonToken *row, JsonShape *shape) {
+    if (type_holds(observer, observer->type, row, row)) {
+        if (shape) *json_shape_flag(shape) = true;
+        return;
+    }
     Arena *scratch = observer->scratch, *home = observer->homes[1];
     ArenaMark mark = arena_mark(scratch);
     const Type *merged = json_merge_types(scratch, observer->type, json_infer(scratch, &reader->options->values, row));
@@ -317,12 +333,13 @@ static void infer_split(void *argument, uint32_t index, uint32_t worker) {
     InferenceTask task = inference->tasks.items[index];
     ArenaMark mark = arena_mark(observer->scratch);
     RowReader reader = reader_start(task.file, inference->options, task.split, observer->scratch);
+    reader.shapes = json_shapes_create(observer->scratch, NULL);
     while (scan_rows(&reader, INFERRED_AT_ONCE)) {
         list_each (row, reader.rows) {
             if (row->token == NO_TOKEN)
                 observer->saw_malformed = true;
             else
-                observe_row(observer, &reader, &reader.tokens.items[row->token]);
+                observe_row(observer, &reader, &reader.tokens.items[row->token], row->shape);
         }
     }
     arena_rewind(observer->scratch, mark);

@@ -136,3 +136,28 @@ def test_written_timestamps_lose_nothing(space):
     space.text(f"INSERT OVERWRITE DIRECTORY 'j' USING json SELECT * FROM VALUES {times} v(t)")
     assert space.rows("SELECT t FROM json.`j`") == [("2024-01-31T12:00:00.500Z",), ("2024-01-31T12:00:00.123456Z",)]
     assert space.rows(view("json", "j", "t TIMESTAMP") + "SELECT min(t) FROM t") == [("2024-01-31 12:00:00.123456",)]
+
+
+def test_lines_of_one_shape_keep_their_own_values(space):
+    """Padding moves each value across the 64-byte blocks in which lines are outlined."""
+    choose = random.Random(5)
+    lines = []
+    for _ in range(3000):
+        pad = "".join(choose.choices("ab:,{ 01'", k=choose.randrange(130)))
+        whole = choose.choice([0, 7, -12, 10**17, -(10**18), choose.randrange(10**6)])
+        real = choose.choice(["0.5", "-0.05", "10.00", "1e5", "-2.5E-03", f"{choose.random():.17f}"])
+        text = choose.choice(["", "x", "é: 1", "12"] * 9 + ['q\\"'])
+        gap = choose.choice(["", " "])
+        lines.append(f'{{"pad":{gap}"{pad}","n":{gap}{whole},"s":{{"l":[{real},3],"t":{gap}"{text}"}}}}')
+    rows = read(space, "\n".join(lines), select="pad, n, s.l[0], s.t")
+    records = map(json.loads, lines)
+    assert [(pad, int(n), float(real), text) for pad, n, real, text in rows[-len(lines) :]] == [
+        (record["pad"], record["n"], record["s"]["l"][0], record["s"]["t"]) for record in records
+    ]
+
+
+@pytest.mark.parametrize("pad", [1, 52, 53, 54])
+def test_a_known_shape_hides_no_odd_number(space, pad):
+    line = '{"p":"' + "x" * pad + '","n":%s}\n'
+    assert "Line 101 " in refusal(space, line % 12 * 100 + line % "012", "p STRING, n BIGINT")
+    assert read(space, line % 12 * 100 + line % 10**22, select="max(n)")[-1][0] == str(10**22)

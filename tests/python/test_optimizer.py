@@ -226,7 +226,8 @@ def test_no_needless_cross_join(plan, cost_based):
 
 
 def test_an_expanding_join_comes_last(plan):
-    sql = "SELECT * FROM sale s JOIN sale t ON s.sale_shop = t.sale_shop JOIN item ON s.sale_item = item_id AND label = 'item 7'"
+    sql = """SELECT * FROM sale s JOIN sale t ON s.sale_shop = t.sale_shop
+        JOIN item ON s.sale_item = item_id AND label = 'item 7'"""
     assert "(sale_shop = sale_shop)" in re.search("Join.*", plan(sql))[0]
     assert "item_id" in re.search("Join.*", plan(sql, "spark.sql.cbo.enabled=false"))[0]
 

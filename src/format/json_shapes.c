@@ -1,0 +1,195 @@
+/* Outlining takes 64 bytes at a time with AVX-512's byte compression; other processors scan every line.
+ *     {"id":-12.5,"tag":"abc"}  =>  outline {"id":-1.1,"tag":""}, and marks at both ends of 12, 5 and abc. */
+#include "format/json_shapes.h"
+
+#include "base/cpu.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+enum {
+    MAX_LINE_BYTES = 8192,
+    BLOCK_BYTES = 64,
+    SLOT_COUNT = 1024,
+    FREE_MISSES = 64,
+    LINES_PER_MISS = 8, /* More misses than this cost more than the hits save. */
+    MAX_MISSES = 4096,
+
+};
+
+/* A token whose text lies between two marks. */
+typedef struct Blank {
+    uint16_t token, first_mark, last_mark;
+    int16_t skipped; /* From the first mark to the text: past a quote, or back to a minus sign. */
+} Blank;
+
+struct JsonShape {
+    Text outline;
+    JsonTokens tokens;
+    LIST(Blank) blanks;
+    bool flag;
+};
+
+struct JsonShapes {
+    Arena *arena;
+    const FieldList *wanted;
+    uint64_t line_count, miss_count;
+    JsonShape *slots[SLOT_COUNT];
+    /* Of the latest line. */
+    uint32_t outline_length, mark_count;
+    char outline[MAX_LINE_BYTES + BLOCK_BYTES];
+    uint16_t marks[MAX_LINE_BYTES + BLOCK_BYTES];
+};
+
+#if defined(__x86_64__)
+/* Bit masks of one block's bytes. */
+typedef struct Classes {
+    uint64_t quoted, value, digits, colons, spaces, dots, zeros;
+} Classes;
+
+/* For each byte, the bit of the one `distance` before it. */
+static ALWAYS_INLINE uint64_t behind(uint64_t bits, uint64_t earlier, int distance) {
+    return bits << distance | earlier >> (64 - distance);
+}
+
+static ALWAYS_INLINE bool has_19_digits(uint64_t digits, uint64_t earlier) {
+    uint128_t run = (uint128_t)digits << 64 | earlier;
+    for (int length = 1; length < 16; length *= 2) run &= run << length;
+    return (run & run << 3) != 0;
+}
+
+#define BYTES_EQUAL(bytes, byte) _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte))
+
+static TARGET_AVX512 ALWAYS_INLINE void add_marks(JsonShapes *shapes, uint64_t marks, size_t offset) {
+    __m512i places = _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130, 0x2f2e2d2c2b2a2928, 0x2726252423222120,
+                                      0x1f1e1d1c1b1a1918, 0x1716151413121110, 0x0f0e0d0c0b0a0908, 0x0706050403020100);
+    places = _mm512_maskz_compress_epi8(marks, places);
+    __m512i base = _mm512_set1_epi16((short)offset);
+    uint16_t *out = shapes->marks + shapes->mark_count;
+    _mm512_storeu_si512(out, _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_castsi512_si256(places))));
+    _mm512_storeu_si512(out + 32, _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(places, 1))));
+    shapes->mark_count += (uint32_t)__builtin_popcountll(marks);
+}
+
+/* False if the line has what an outline would hide: an escape, a control character, a leading zero or a long number. */
+static TARGET_AVX512 bool outline_avx512(JsonShapes *shapes, Text line) {
+    Classes last = {0};
+    uint64_t odd = 0;
+    shapes->outline_length = shapes->mark_count = 0;
+    for (size_t offset = 0; offset < line.length; offset += BLOCK_BYTES) {
+        uint64_t present = _bzhi_u64(UINT64_MAX, (unsigned)MIN(line.length - offset, (size_t)BLOCK_BYTES));
+        __m512i bytes = _mm512_maskz_loadu_epi8(present, line.bytes + offset);
+        uint64_t quotes = BYTES_EQUAL(bytes, '"');
+        Classes now = {quotes, .colons = BYTES_EQUAL(bytes, ':'), .spaces = BYTES_EQUAL(bytes, ' '),
+                       .dots = BYTES_EQUAL(bytes, '.')};
+        for (int distance = 1; distance < BLOCK_BYTES; distance *= 2) now.quoted ^= now.quoted << distance;
+        now.quoted ^= -(last.quoted >> 63);
+        uint64_t opens = quotes & now.quoted &
+                         (behind(now.colons, last.colons, 1) |
+                          (behind(now.colons, last.colons, 2) & behind(now.spaces, last.spaces, 1)));
+        /* Adding a bit at the start of a run of ones clears the run. */
+        now.value = now.quoted & ~(now.quoted + opens + (last.value >> 63));
+        now.digits =
+            _mm512_cmple_epu8_mask(_mm512_sub_epi8(bytes, _mm512_set1_epi8('0')), _mm512_set1_epi8(9)) & ~now.quoted;
+        uint64_t after_digit = behind(now.digits, last.digits, 1);
+        now.zeros = BYTES_EQUAL(bytes, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);
+        odd |= BYTES_EQUAL(bytes, '\\') | _mm512_mask_cmplt_epu8_mask(present, bytes, _mm512_set1_epi8(' ')) |
+               (now.digits & behind(now.zeros, last.zeros, 1)) | has_19_digits(now.digits, last.digits);
+        uint64_t kept = present & ~(now.value & ~opens) & ~(now.digits & after_digit);
+        bytes = _mm512_mask_blend_epi8(now.digits, bytes, _mm512_set1_epi8('1'));
+        _mm512_storeu_si512(shapes->outline + shapes->outline_length, _mm512_maskz_compress_epi8(kept, bytes));
+        shapes->outline_length += (uint32_t)__builtin_popcountll(kept);
+        add_marks(shapes, ((now.digits ^ after_digit) | (now.value ^ behind(now.value, last.value, 1))) & present,
+                  offset);
+        last = now;
+    }
+    return !odd;
+}
+#endif
+
+static bool outline(JsonShapes *shapes, Text line) {
+#if defined(__x86_64__)
+    if (cpu_level == CPU_AVX512 && line.length && line.length <= MAX_LINE_BYTES) return outline_avx512(shapes, line);
+#endif
+    return false;
+}
+
+JsonShapes *json_shapes_create(Arena *arena, const FieldList *wanted) {
+    JsonShapes *shapes = arena_new(arena, JsonShapes);
+    shapes->arena = arena;
+    shapes->wanted = wanted;
+    return shapes;
+}
+
+static bool is_wanted(const JsonShapes *shapes, const JsonToken *name) {
+    if (!shapes->wanted) return true;
+    list_each (field, *shapes->wanted)
+        if (text_equal((Text){field->name, strlen(field->name)}, json_text(name))) return true;
+    return false;
+}
+
+/* Adds a token, with a blank if marks lie at its ends. *mark is the first that no earlier token has passed. */
+static void add_token(const JsonShapes *shapes, JsonShape *shape, const JsonToken *token, const char *line,
+                      uint32_t *mark) {
+    size_t start = (size_t)(token->bytes - line), end = start + token->length;
+    list_push(shapes->arena, &shape->tokens, *token);
+    if (token->kind < JSON_INTEGER || token->kind > JSON_STRING) return;
+    while (*mark < shapes->mark_count && shapes->marks[*mark] + (size_t)(token->kind == JSON_STRING) < start) ++*mark;
+    uint32_t first = *mark;
+    while (*mark < shapes->mark_count && shapes->marks[*mark] <= end) ++*mark;
+    if (*mark == first) return;
+    list_push(shapes->arena, &shape->blanks,
+              (Blank){(uint16_t)(shape->tokens.count - 1), (uint16_t)first, (uint16_t)(*mark - 1),
+                      (int16_t)(start - shapes->marks[first])});
+}
+
+static JsonShape *learn_shape(JsonShapes *shapes, Text line) {
+    Arena *arena = shapes->arena;
+    const char *copy = arena_copy(arena, line.bytes, line.length);
+    Text rest = {copy, line.length};
+    JsonTokens all = {0};
+    if (!json_scan(arena, &rest, 0, &all) || rest.length || all.items[0].kind != JSON_OBJECT) return NULL;
+    JsonShape *shape = arena_new(arena, JsonShape);
+    shape->outline = (Text){arena_copy(arena, shapes->outline, shapes->outline_length), shapes->outline_length};
+    list_push(arena, &shape->tokens, all.items[0]);
+    uint32_t mark = 0;
+    for (const JsonToken *member = all.items + 1; member < all.items + all.count; member = json_after(member + 1)) {
+        if (!is_wanted(shapes, member)) continue;
+        for (const JsonToken *token = member; token < json_after(member + 1); token++)
+            add_token(shapes, shape, token, copy, &mark);
+    }
+    shape->tokens.items[0].length = shape->tokens.count - 1;
+    return shape;
+}
+
+JsonShape *json_shapes_find(JsonShapes *shapes, Text line) {
+    bool pays = shapes->miss_count <= MIN(FREE_MISSES + shapes->line_count++ / LINES_PER_MISS, (uint64_t)MAX_MISSES);
+    if (!pays) return NULL;
+    if (!outline(shapes, line)) {
+        shapes->miss_count++;
+        return NULL;
+    }
+    Text found = {shapes->outline, shapes->outline_length};
+    JsonShape **slot = &shapes->slots[hash_bytes(found.bytes, found.length) % SLOT_COUNT];
+    if (*slot && text_equal((*slot)->outline, found)) return *slot;
+    shapes->miss_count++;
+    return *slot = learn_shape(shapes, line);
+}
+
+void json_shapes_tokens(const JsonShapes *shapes, const JsonShape *shape, Text line, Arena *arena, JsonTokens *tokens) {
+    while (tokens->count + shape->tokens.count > tokens->capacity)
+        tokens->items = list_grow(arena, tokens->items, tokens->capacity, &tokens->capacity, sizeof(JsonToken));
+    JsonToken *out = memcpy(tokens->items + tokens->count, shape->tokens.items, shape->tokens.count * sizeof *out);
+    tokens->count += shape->tokens.count;
+    out->bytes = line.bytes;
+    list_each (blank, shape->blanks) {
+        int start = shapes->marks[blank->first_mark] + blank->skipped;
+        out[blank->token].bytes = line.bytes + start;
+        out[blank->token].length = (uint32_t)(shapes->marks[blank->last_mark] - start);
+    }
+}
+
+bool *json_shape_flag(JsonShape *shape) {
+    return &shape->flag;
+}
