@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import dataclasses
+import random
 import re
+
 import resource
 import statistics
 import subprocess
@@ -54,14 +56,14 @@ class Tuning:
         return Run(seconds, (children_cpu_seconds() - cpu_before) / seconds, peak_kb / 1024)
 
     def compare(self, variants: dict[str, tuple[Query, str]]) -> dict[str, Run]:
-        """The variants take turns. One that takes half as long again as the best is not run a second time."""
+        """The variants take turns, in changing order. One that takes half as long again as the best drops out."""
         runs: dict[str, list[Run]] = {name: [] for name in variants}
-        best = float("inf")
+        names, order = list(variants), random.Random(0)
         for _ in range(self.arguments.runs):
-            for place, (name, variant) in enumerate(variants.items()):
-                if place < 2 or not runs[name] or min(run.seconds for run in runs[name]) < 1.5 * best:
-                    runs[name].append(self.run(*variant))
-                    best = min(best, runs[name][-1].seconds)
+            for name in order.sample(names, len(names)):
+                runs[name].append(self.run(*variants[name]))
+            fastest = {name: min(run.seconds for run in runs[name]) for name in names}
+            names = names[:2] + [name for name in names[2:] if fastest[name] < 1.5 * min(fastest.values())]
         return {name: sorted(each, key=lambda run: run.seconds)[(len(each) - 1) // 2] for name, each in runs.items()}
 
     def sweep(self) -> None:
@@ -134,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.tuning", description=__doc__)
     parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--scale", type=float, default=10)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--data", type=Path, default=Path("build/data"))
     parser.add_argument("--miter", default="build/miter")
     tuning = Tuning(parser.parse_args())

@@ -35,8 +35,11 @@ struct JsonShapes {
     Arena *arena;
     const FieldList *wanted;
     uint64_t line_count, miss_count;
-    JsonShape *slots[SLOT_COUNT];
-    /* Of the latest line. */
+    JsonShape *slots[SLOT_COUNT];   /* By the outline's hash. */
+    JsonShape *guesses[SLOT_COUNT]; /* By its length, which mostly saves hashing it. */
+    bool expects_flag;              /* The next line likely has a flagged shape, and so needs no marks. */
+                                    /* Of the latest line. */
+    bool has_long_runs;
     uint32_t outline_length, mark_count;
     char outline[MAX_LINE_BYTES + BLOCK_BYTES];
     uint16_t marks[MAX_LINE_BYTES + BLOCK_BYTES];
@@ -53,38 +56,50 @@ static ALWAYS_INLINE uint64_t behind(uint64_t bits, uint64_t earlier, int distan
     return bits << distance | earlier >> (64 - distance);
 }
 
-static ALWAYS_INLINE bool has_19_digits(uint64_t digits, uint64_t earlier) {
-    uint128_t run = (uint128_t)digits << 64 | earlier;
-    for (int length = 1; length < 16; length *= 2) run &= run << length;
-    return (run & run << 3) != 0;
+/* A run of 19 digits covers a whole byte of some block's mask. */
+static ALWAYS_INLINE uint64_t full_bytes(uint64_t digits) {
+    return (~digits - UINT64_C(0x0101010101010101)) & digits & UINT64_C(0x8080808080808080);
+}
+
+static bool has_long_number(const JsonShapes *shapes, Text line) {
+    enum { SAFE_DIGITS = 18 };
+    for (const uint16_t *mark = shapes->marks; mark + 1 < shapes->marks + shapes->mark_count; mark += 2)
+        if (mark[1] - mark[0] > SAFE_DIGITS && line.bytes[mark[0]] != '"') return true;
+    return false;
 }
 
 #define BYTES_EQUAL(bytes, byte) _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte))
 
-static TARGET_AVX512 ALWAYS_INLINE void add_marks(JsonShapes *shapes, uint64_t marks, size_t offset) {
+static TARGET_AVX512 ALWAYS_INLINE uint16_t *add_marks(uint16_t *out, uint64_t marks, size_t offset) {
     __m512i places = _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130, 0x2f2e2d2c2b2a2928, 0x2726252423222120,
                                       0x1f1e1d1c1b1a1918, 0x1716151413121110, 0x0f0e0d0c0b0a0908, 0x0706050403020100);
     places = _mm512_maskz_compress_epi8(marks, places);
     __m512i base = _mm512_set1_epi16((short)offset);
-    uint16_t *out = shapes->marks + shapes->mark_count;
+    int count = __builtin_popcountll(marks);
     _mm512_storeu_si512(out, _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_castsi512_si256(places))));
-    _mm512_storeu_si512(out + 32, _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(places, 1))));
-    shapes->mark_count += (uint32_t)__builtin_popcountll(marks);
+    if (UNLIKELY(count > 32))
+        _mm512_storeu_si512(out + 32,
+                            _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(places, 1))));
+    return out + count;
 }
 
 /* False if the line has what an outline would hide: an escape, a control character, a leading zero or a long number. */
-static TARGET_AVX512 bool outline_avx512(JsonShapes *shapes, Text line) {
+static TARGET_AVX512 __attribute__((target("pclmul"))) bool outline_avx512(JsonShapes *shapes, Text line,
+                                                                           bool with_marks) {
     Classes last = {0};
-    uint64_t odd = 0;
-    shapes->outline_length = shapes->mark_count = 0;
+    uint64_t odd = 0, long_digits = 0;
+    char *out = shapes->outline;
+    uint16_t *marks = shapes->marks;
     for (size_t offset = 0; offset < line.length; offset += BLOCK_BYTES) {
         uint64_t present = _bzhi_u64(UINT64_MAX, (unsigned)MIN(line.length - offset, (size_t)BLOCK_BYTES));
+        __builtin_prefetch(line.bytes + offset + 16 * BLOCK_BYTES);
         __m512i bytes = _mm512_maskz_loadu_epi8(present, line.bytes + offset);
         uint64_t quotes = BYTES_EQUAL(bytes, '"');
-        Classes now = {quotes, .colons = BYTES_EQUAL(bytes, ':'), .spaces = BYTES_EQUAL(bytes, ' '),
-                       .dots = BYTES_EQUAL(bytes, '.')};
-        for (int distance = 1; distance < BLOCK_BYTES; distance *= 2) now.quoted ^= now.quoted << distance;
-        now.quoted ^= -(last.quoted >> 63);
+        Classes now = {
+            .colons = BYTES_EQUAL(bytes, ':'), .spaces = BYTES_EQUAL(bytes, ' '), .dots = BYTES_EQUAL(bytes, '.')};
+        /* Multiplying by all ones without carries gives each bit the parity of the quotes up to it. */
+        now.quoted = (uint64_t)_mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)quotes), _mm_set1_epi8(-1), 0)[0] ^
+                     -(last.quoted >> 63);
         uint64_t opens = quotes & now.quoted &
                          (behind(now.colons, last.colons, 1) |
                           (behind(now.colons, last.colons, 2) & behind(now.spaces, last.spaces, 1)));
@@ -95,22 +110,28 @@ static TARGET_AVX512 bool outline_avx512(JsonShapes *shapes, Text line) {
         uint64_t after_digit = behind(now.digits, last.digits, 1);
         now.zeros = BYTES_EQUAL(bytes, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);
         odd |= BYTES_EQUAL(bytes, '\\') | _mm512_mask_cmplt_epu8_mask(present, bytes, _mm512_set1_epi8(' ')) |
-               (now.digits & behind(now.zeros, last.zeros, 1)) | has_19_digits(now.digits, last.digits);
+               (now.digits & behind(now.zeros, last.zeros, 1));
+        long_digits |= full_bytes(now.digits);
         uint64_t kept = present & ~(now.value & ~opens) & ~(now.digits & after_digit);
         bytes = _mm512_mask_blend_epi8(now.digits, bytes, _mm512_set1_epi8('1'));
-        _mm512_storeu_si512(shapes->outline + shapes->outline_length, _mm512_maskz_compress_epi8(kept, bytes));
-        shapes->outline_length += (uint32_t)__builtin_popcountll(kept);
-        add_marks(shapes, ((now.digits ^ after_digit) | (now.value ^ behind(now.value, last.value, 1))) & present,
-                  offset);
+        _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, bytes));
+        out += __builtin_popcountll(kept);
+        if (with_marks)
+            marks = add_marks(
+                marks, ((now.digits ^ after_digit) | (now.value ^ behind(now.value, last.value, 1))) & present, offset);
         last = now;
     }
-    return !odd;
+    shapes->has_long_runs = long_digits != 0;
+    shapes->outline_length = (uint32_t)(out - shapes->outline);
+    shapes->mark_count = (uint32_t)(marks - shapes->marks);
+    return !odd && !(long_digits && (!with_marks || has_long_number(shapes, line)));
 }
 #endif
 
-static bool outline(JsonShapes *shapes, Text line) {
+static bool outline(JsonShapes *shapes, Text line, bool with_marks) {
 #if defined(__x86_64__)
-    if (cpu_level == CPU_AVX512 && line.length && line.length <= MAX_LINE_BYTES) return outline_avx512(shapes, line);
+    if (cpu_level == CPU_AVX512 && line.length && line.length <= MAX_LINE_BYTES)
+        return outline_avx512(shapes, line, with_marks);
 #endif
     return false;
 }
@@ -163,18 +184,33 @@ static JsonShape *learn_shape(JsonShapes *shapes, Text line) {
     return shape;
 }
 
+static JsonShape *guess_shape(const JsonShapes *shapes) {
+    JsonShape *guess = shapes->guesses[shapes->outline_length % SLOT_COUNT];
+    return guess && text_equal(guess->outline, (Text){shapes->outline, shapes->outline_length}) ? guess : NULL;
+}
+
 JsonShape *json_shapes_find(JsonShapes *shapes, Text line) {
     bool pays = shapes->miss_count <= MIN(FREE_MISSES + shapes->line_count++ / LINES_PER_MISS, (uint64_t)MAX_MISSES);
     if (!pays) return NULL;
-    if (!outline(shapes, line)) {
+    if (shapes->expects_flag && outline(shapes, line, false)) {
+        JsonShape *shape = guess_shape(shapes);
+        if (shape && shape->flag) return shape;
+    }
+    shapes->expects_flag = false;
+    if (!outline(shapes, line, true)) {
         shapes->miss_count++;
         return NULL;
     }
     Text found = {shapes->outline, shapes->outline_length};
+    JsonShape *guess = guess_shape(shapes);
+    shapes->expects_flag = guess && guess->flag && !shapes->has_long_runs;
+    if (guess) return guess;
     JsonShape **slot = &shapes->slots[hash_bytes(found.bytes, found.length) % SLOT_COUNT];
-    if (*slot && text_equal((*slot)->outline, found)) return *slot;
-    shapes->miss_count++;
-    return *slot = learn_shape(shapes, line);
+    if (!*slot || !text_equal((*slot)->outline, found)) {
+        shapes->miss_count++;
+        *slot = learn_shape(shapes, line);
+    }
+    return shapes->guesses[found.length % SLOT_COUNT] = *slot;
 }
 
 void json_shapes_tokens(const JsonShapes *shapes, const JsonShape *shape, Text line, Arena *arena, JsonTokens *tokens) {

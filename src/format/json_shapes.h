@@ -14,6 +14,6 @@ JsonShapes *json_shapes_create(Arena *arena, const FieldList *wanted);
 JsonShape *json_shapes_find(JsonShapes *shapes, Text line);
 /* Appends the tokens of the line that was last found. They last as long as the line and the shapes. */
 void json_shapes_tokens(const JsonShapes *shapes, const JsonShape *shape, Text line, Arena *arena, JsonTokens *tokens);
-/* A flag for the caller. Lines of one shape have the same members with the same kinds of values, and no integer of
- * more than 18 digits. */
+/* A flag by which the caller says that it wants no more tokens of a shape. Lines of one shape have the same members
+ * with the same kinds of values, and no integer of more than 18 digits. */
 bool *json_shape_flag(JsonShape *shape);

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "format/text_codec.h"
 
-enum { SPLIT_BYTES = 1 << 20, PROBE_BYTES = 4096, SAMPLE_BYTES = 64 << 10, MAX_SEPARATOR_BYTES = 64 };
+enum { SPLIT_BYTES = 256 << 10, PROBE_BYTES = 4096, SAMPLE_BYTES = 64 << 10, MAX_SEPARATOR_BYTES = 64 };
 
 LineOptions line_options(OptionList options, const char *whole_key) {
     const char *separator = options_find(options, "lineSep");
@@ -86,7 +86,8 @@ bool line_next(LineCursor *cursor, Text *line) {
         cursor->next = end + separator.length;
     } else {
         if (cursor->line_feed < start) cursor->line_feed = find_byte(text, start, '\n');
-        end = find_byte(text_until(text, cursor->line_feed), start, '\r');
+        if (cursor->carriage_return < start || start == 0) cursor->carriage_return = find_byte(text, start, '\r');
+        end = MIN(cursor->line_feed, cursor->carriage_return);
         cursor->next = end + 1 + (end + 1 == cursor->line_feed);
     }
     cursor->is_done = cursor->next >= text.length;

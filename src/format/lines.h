@@ -31,7 +31,7 @@ typedef struct LineCursor {
     const LineFile *file;
     Text text;
     uint64_t file_offset; /* Of the text. */
-    size_t next, line_feed;
+    size_t next, line_feed, carriage_return;
     bool is_done;
 } LineCursor;
 

@@ -3,7 +3,7 @@
 #include "exec/sort_rows.h"
 #include "vector/compare.h"
 
-enum { SEARCH_LANES = 128 };
+enum { SEARCH_LANES = 128, NEAR_ROWS = 15 };
 
 static const Vector *bound_column(const Join *join, const JoinSide *side, const Batch *rows, const JoinBound *bound) {
     return rows->columns[side->bounds.items[bound - join->terms.bounds.items]];
@@ -96,27 +96,47 @@ static ALWAYS_INLINE void count_below(const int64_t *values, const RowRange *ran
     }
 }
 
-static void narrow(const int64_t *values, const Join *join, const JoinBound *bound, Arena *scratch, const Batch *probe,
-                   RowRange *ranges) {
-    if (!bound) return;
-    int64_t *targets = arena_array(scratch, int64_t, probe->row_count);
-    write_ordinals(scratch, bound_column(join, join_probe(join), probe, bound), targets);
-    bool is_upper = bound->low_side == join->build_side;
-    for (uint32_t first = 0; first < probe->row_count; first += SEARCH_LANES) {
-        uint32_t below[SEARCH_LANES], count = MIN(probe->row_count - first, (uint32_t)SEARCH_LANES);
-        RowRange *range = ranges + first;
-        if (is_upper != bound->strict)
-            count_below(values, range, targets + first, true, count, below);
-        else
-            count_below(values, range, targets + first, false, count, below);
-        for (uint32_t i = 0; i < count; i++)
-            range[i] = is_upper ? (RowRange){range[i].first, below[i]}
-                                : (RowRange){range[i].first + below[i], range[i].count - below[i]};
+/* Bands are mostly short. So once a range ends at its band, one look shortly before the end settles most of the search.
+ */
+static void skip_far_rows(const int64_t *values, const int64_t *targets, uint32_t count, RowRange *ranges) {
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t far = ranges[i].count - MIN(ranges[i].count, (uint32_t)NEAR_ROWS);
+        far &= -(uint32_t)(values[ranges[i].first + far] < targets[i]);
+        ranges[i] = (RowRange){ranges[i].first + far, ranges[i].count - far};
     }
 }
 
+typedef struct Limit {
+    const JoinBound *bound;
+    const int64_t *values, *targets;
+} Limit;
+
+static void narrow(const Join *join, Limit limit, uint32_t first, uint32_t count, RowRange *ranges) {
+    const int64_t *targets = limit.targets + first;
+    bool is_upper = limit.bound->low_side == join->build_side;
+    uint32_t below[SEARCH_LANES];
+    if (!is_upper && join->band.upper) skip_far_rows(limit.values, targets, count, ranges);
+    if (is_upper != limit.bound->strict)
+        count_below(limit.values, ranges, targets, true, count, below);
+    else
+        count_below(limit.values, ranges, targets, false, count, below);
+    for (uint32_t i = 0; i < count; i++)
+        ranges[i] = is_upper ? (RowRange){ranges[i].first, below[i]}
+                             : (RowRange){ranges[i].first + below[i], ranges[i].count - below[i]};
+}
+
 void band_index_narrow(const BandIndex *index, const Join *join, Arena *scratch, const Batch *probe, RowRange *ranges) {
-    narrow(index->sorted, join, join->band.upper, scratch, probe, ranges);
-    narrow(index->sorted, join, join->band.lower, scratch, probe, ranges);
-    narrow(index->reach, join, join->band.reach, scratch, probe, ranges);
+    Limit limits[] = {
+        {join->band.upper, index->sorted}, {join->band.lower, index->sorted}, {join->band.reach, index->reach}};
+    for (Limit *limit = limits; limit < limits + ARRAY_COUNT(limits); limit++) {
+        if (!limit->bound) continue;
+        int64_t *targets = arena_array(scratch, int64_t, probe->row_count);
+        write_ordinals(scratch, bound_column(join, join_probe(join), probe, limit->bound), targets);
+        limit->targets = targets;
+    }
+    /* The second search of a row finds the first one's cache lines. */
+    for (uint32_t first = 0; first < probe->row_count; first += SEARCH_LANES)
+        for (size_t i = 0; i < ARRAY_COUNT(limits); i++)
+            if (limits[i].bound)
+                narrow(join, limits[i], first, MIN(probe->row_count - first, (uint32_t)SEARCH_LANES), ranges + first);
 }

@@ -81,17 +81,17 @@ typedef struct Stretch {
     size_t row, end, group;
 } Stretch;
 
-static ALWAYS_INLINE void step(Stretch *stretch, const int64_t *probe, const int64_t *build, uint32_t *groups) {
-    bool behind = build[stretch->group] < probe[stretch->row];
-    groups[stretch->row] = (uint32_t)stretch->group;
-    stretch->group += behind;
-    stretch->row += !behind;
+static ALWAYS_INLINE void step(Stretch *stretch, const int64_t *probe, const int64_t *build, RowRange *groups) {
+    int64_t own = build[stretch->group], wanted = probe[stretch->row];
+    groups[stretch->row] = (RowRange){(uint32_t)stretch->group, own == wanted};
+    stretch->group += own < wanted;
+    stretch->row += own >= wanted;
 }
 
 #if defined(__x86_64__)
 /* Searches a window of build words, held in registers, for a block of probe words. Those past it wait for the next. */
 static TARGET_AVX512 ALWAYS_INLINE void step_block(Stretch *stretch, const int64_t *probe, const MergeIndex *index,
-                                                   uint32_t *groups) {
+                                                   RowRange *groups) {
     size_t first = MIN(stretch->group, (size_t)index->group_count - WINDOW_GROUPS);
     __m512i low = _mm512_loadu_si512(index->words + first),
             high = _mm512_loadu_si512(index->words + first + WINDOW_GROUPS / 2);
@@ -100,15 +100,17 @@ static TARGET_AVX512 ALWAYS_INLINE void step_block(Stretch *stretch, const int64
         __m512i middle = _mm512_permutex2var_epi64(low, _mm512_add_epi64(places, _mm512_set1_epi64(half - 1)), high);
         places = _mm512_mask_add_epi64(places, _mm512_cmplt_epi64_mask(middle, words), places, _mm512_set1_epi64(half));
     }
-    __m256i found = _mm256_add_epi32(_mm512_cvtepi64_epi32(places), _mm256_set1_epi32((int)first));
-    _mm256_storeu_si256((__m256i *)(groups + stretch->row), found);
+    __mmask8 equal = _mm512_cmpeq_epi64_mask(_mm512_permutex2var_epi64(low, places, high), words);
+    __m512i found = _mm512_add_epi64(places, _mm512_set1_epi64((int64_t)first));
+    _mm512_storeu_si512(groups + stretch->row,
+                        _mm512_mask_add_epi64(found, equal, found, _mm512_set1_epi64(INT64_C(1) << 32)));
     stretch->row += (size_t)__builtin_popcount(
         _mm512_cmple_epi64_mask(words, _mm512_set1_epi64(index->words[first + WINDOW_GROUPS - 1])));
-    stretch->group = (uint32_t)_mm256_extract_epi32(found, BLOCK_ROWS - 1);
+    stretch->group = (size_t)found[BLOCK_ROWS - 1];
 }
 
 static TARGET_AVX512 void merge_blocks(Stretch *stretches, const int64_t *probe, const MergeIndex *index,
-                                       uint32_t *groups) {
+                                       RowRange *groups) {
     for (bool moved = true; moved;) {
         moved = false;
 #pragma GCC unroll 4
@@ -121,11 +123,13 @@ static TARGET_AVX512 void merge_blocks(Stretch *stretches, const int64_t *probe,
 }
 #endif
 
-/* For each probe word, the first group whose word is not below it. There must be one. */
-static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count, uint32_t *restrict groups) {
+/* For each probe word, the first group whose word is not below it, with a count of 1 if they are equal. There must be
+ * such a group. */
+static void merge(const MergeIndex *index, const int64_t *probe, uint32_t count, RowRange *restrict groups) {
     const int64_t *build = index->words;
     if (first_at_least(index, probe[count - 1]) - first_at_least(index, probe[0]) > (size_t)count * GALLOP_RATIO) {
-        for (uint32_t i = 0; i < count; i++) groups[i] = (uint32_t)first_at_least(index, probe[i]);
+        for (size_t i = 0; i < count; i++)
+            step(&(Stretch){i, count, first_at_least(index, probe[i])}, probe, build, groups);
         return;
     }
     Stretch stretches[STRETCHES];
@@ -153,15 +157,11 @@ void merge_index_find(const MergeIndex *index, Arena *scratch, const int64_t *wo
     const MergeIndex local = *index;
     int64_t last = local.words[local.group_count - 1];
     uint32_t within = words[count - 1] <= last ? count : (uint32_t)search(words, count, last + 1);
-    uint32_t *groups = arena_array(scratch, uint32_t, count);
     RowRange *sorted = order ? arena_array(scratch, RowRange, count) : ranges;
-    if (within) merge(index, words, within, groups);
-    for (size_t i = 0; !local.starts && i < within; i++)
-        sorted[i] = (RowRange){groups[i], local.words[groups[i]] == words[i]};
+    if (within) merge(index, words, within, sorted);
     for (size_t i = 0; local.starts && i < within; i++) {
-        const uint32_t *start = local.starts + groups[i];
-        uint32_t equal = local.words[groups[i]] == words[i];
-        sorted[i] = (RowRange){start[0], (start[1] - start[0]) & -equal};
+        const uint32_t *start = local.starts + sorted[i].first;
+        sorted[i] = (RowRange){start[0], (start[1] - start[0]) & -sorted[i].count};
     }
     memset(sorted + within, 0, (count - within) * sizeof *sorted);
     for (size_t i = 0; order && i < count; i++) ranges[order[i]] = sorted[i];

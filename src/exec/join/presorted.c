@@ -210,6 +210,8 @@ static const Batch *prepare(const Merge *merge, Worker *worker, const JoinSide *
 static KeyRange measure_keys(const Merge *merge, Worker *worker, const JoinSide *side, const Batch *rows) {
     const Vector *keys = rows->columns[side->keys.items[merge->key]];
     if (type_storage(keys->type) == STORAGE_STRING) return measure_strings(merge->bounds, keys);
+    if (keys->width == sizeof(int64_t) && !keys->nulls && words_ascend(keys->values, keys->count))
+        return (KeyRange){vector_int_at(keys, 0), vector_int_at(keys, keys->count - 1), true};
     return key_range_measure((Crew){merge->join->exec, worker}, worker->scratch, keys);
 }
 
