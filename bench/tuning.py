@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import random
 import re
-
 import resource
 import statistics
 import subprocess

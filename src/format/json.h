@@ -25,6 +25,7 @@ typedef struct JsonOptions {
     uint32_t leniency;
     bool primitives_as_string, prefers_decimal, drops_null_fields, infers_timestamps; /* Inference. */
     bool omits_nulls, is_pretty;                                                      /* Writing. */
+    bool ignores_case;  /* A member whose name differs from a field's only by case fills it, unless another does. */
     bool empty_is_null; /* An empty string fits any type, as NULL. */
     const TimeZone *time_zone;
     /* For DATE, TIMESTAMP and TIMESTAMP_NTZ. In reading, NULL stands for the rules of CAST. */
@@ -70,6 +71,8 @@ static ALWAYS_INLINE const JsonToken *json_after(const JsonToken *value) {
 /* Appends the tokens of the value that starts *text, and moves *text past it and any white space. For malformed text
  * it appends nothing, leaves *text at the fault and returns false. Tokens point into the text or the arena. */
 bool json_scan(Arena *arena, Text *text, uint32_t leniency, JsonTokens *tokens);
+/* Whether a member's name is this one but for the case of ASCII letters. */
+bool json_name_resembles(const JsonToken *member, const char *name);
 /* The value of an object's last member of that name, or NULL. */
 const JsonToken *json_member(const JsonToken *object, Text name);
 

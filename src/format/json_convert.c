@@ -149,8 +149,14 @@ static void convert_structs(Arena *arena, const JsonOptions *options, const Json
         if (vector_is_null(out, (uint32_t)row)) continue;
         uint32_t place = 0;
         for (const JsonToken *member = values[row] + 1, *end = json_after(values[row]); member < end;
-             member = json_after(member + 1))
-            columns[find_field(&finder, member, place++) * count + row] = member + 1;
+             member = json_after(member + 1)) {
+            uint32_t field = find_field(&finder, member, place++);
+            columns[field * count + row] = member + 1;
+            for (uint32_t i = 0; field == fields.count && options->ignores_case && i < fields.count; i++)
+                if (finder.names[i].length == member->length && !columns[i * count + row] &&
+                    json_name_resembles(member, fields.items[i].name))
+                    columns[i * count + row] = member + 1;
+        }
     }
     uint8_t *field_fits = arena_alloc(arena, count);
     for (uint32_t i = 0; i < fields.count; i++) {

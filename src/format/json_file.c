@@ -30,6 +30,7 @@ const JsonFileOptions *json_file_options(Arena *arena, const Settings *settings,
     *options = (JsonFileOptions){*json_options(arena, settings, given, false), read_mode(given),
                                  corrupt_column ? corrupt_column : "_corrupt_record"};
     options->values.empty_is_null = true;
+    options->values.ignores_case = !settings->case_sensitive;
     return options;
 }
 

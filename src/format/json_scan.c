@@ -1,5 +1,7 @@
 /* Checks JSON text and cuts it into tokens, in one pass and without recursion. Each step takes the place where it
  * starts, and returns the place after what it took, or NULL with the fault noted. */
+#include <strings.h>
+
 #include "format/json.h"
 #include "types/cursor.h"
 
@@ -236,6 +238,10 @@ bool json_scan(Arena *arena, Text *text, uint32_t leniency, JsonTokens *tokens) 
     const char *after = scan_value(&scanner, text->bytes, tokens);
     *text = text_from(*text, (size_t)((after ? after : scanner.fault) - text->bytes));
     return after;
+}
+
+bool json_name_resembles(const JsonToken *member, const char *name) {
+    return strlen(name) == member->length && strncasecmp(name, member->bytes, member->length) == 0;
 }
 
 const JsonToken *json_member(const JsonToken *object, Text name) {

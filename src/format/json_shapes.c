@@ -146,7 +146,7 @@ JsonShapes *json_shapes_create(Arena *arena, const FieldList *wanted) {
 static bool is_wanted(const JsonShapes *shapes, const JsonToken *name) {
     if (!shapes->wanted) return true;
     list_each (field, *shapes->wanted)
-        if (text_equal((Text){field->name, strlen(field->name)}, json_text(name))) return true;
+        if (json_name_resembles(name, field->name)) return true;
     return false;
 }
 
@@ -190,7 +190,8 @@ static JsonShape *guess_shape(const JsonShapes *shapes) {
 }
 
 JsonShape *json_shapes_find(JsonShapes *shapes, Text line) {
-    bool pays = shapes->miss_count <= MIN(FREE_MISSES + shapes->line_count++ / LINES_PER_MISS, (uint64_t)MAX_MISSES);
+    shapes->line_count++;
+    bool pays = shapes->miss_count <= MIN(FREE_MISSES + shapes->line_count / LINES_PER_MISS, (uint64_t)MAX_MISSES);
     if (!pays) return NULL;
     if (shapes->expects_flag && outline(shapes, line, false)) {
         JsonShape *shape = guess_shape(shapes);

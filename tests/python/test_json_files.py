@@ -161,3 +161,8 @@ def test_a_known_shape_hides_no_odd_number(space, pad):
     line = '{"p":"' + "x" * pad + '","n":%s}\n'
     assert "Line 101 " in refusal(space, line % 12 * 100 + line % "012", "p STRING, n BIGINT")
     assert read(space, line % 12 * 100 + line % 10**22, select="max(n)")[-1][0] == str(10**22)
+
+
+def test_keys_match_a_schema_in_any_letter_case(space):
+    content = '{"ID": 1}\n{"Id": 2, "id": 3}\n{"id": 4, "ID": 5}\n'
+    assert read(space, content, "id INT") == [("id",), ("1",), ("3",), ("4",)]
