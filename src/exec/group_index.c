@@ -371,6 +371,34 @@ static void constant_add(GroupIndex *index, Arena *scratch, const Vector *const 
     for (uint32_t i = 0; i < count; i++) ids[i] = id;
 }
 
+/* Strings that once came from a dictionary repeat their very views, so each distinct view is looked up once. False if
+ * there are too many. */
+static bool repeated_views_add(GroupIndex *index, Arena *scratch, const Vector *key, uint32_t *ids) {
+    enum { SLOT_BITS = 10, MOST_VIEWS = 128 };
+    if (key->form != VECTOR_FLAT || type_storage(key->type) != STORAGE_STRING || key->count < 8 * MOST_VIEWS ||
+        index->group_count > MOST_VIEWS / 4 || (key->nulls && memchr(key->nulls, 1, key->count)))
+        return false;
+    const String *views = key->values;
+    String seen[MOST_VIEWS + 1] = {{.length = UINT32_MAX}};
+    uint8_t slots[1 << SLOT_BITS] = {0};
+    uint32_t groups[MOST_VIEWS + 1], seen_count = 0;
+    for (uint32_t row = 0; row < key->count; row++) {
+        String view = views[row];
+        uint8_t *slot = &slots[hash_combine(view.words[0] + view.words[1], 0) >> (64 - SLOT_BITS)];
+        if (UNLIKELY(seen[*slot].words[0] != view.words[0] || seen[*slot].words[1] != view.words[1])) {
+            if (seen_count == MOST_VIEWS) return false;
+            *slot = (uint8_t)++seen_count;
+            seen[seen_count] = view;
+        }
+        ids[row] = *slot;
+    }
+    const Vector *distinct =
+        vector_wrap(scratch, key->type, seen_count, arena_copy(scratch, seen + 1, seen_count * sizeof *seen), NULL);
+    add_rows(index, scratch, &distinct, seen_count, groups + 1);
+    for (uint32_t row = 0; row < key->count; row++) ids[row] = groups[ids[row]];
+    return true;
+}
+
 const uint32_t *group_index_add(GroupIndex *index, Arena *scratch, const Vector *const *keys, uint32_t row_count) {
     static const uint32_t zeros[BATCH_MAX_ROWS];
     if (row_count == 0) return zeros;
@@ -384,7 +412,8 @@ const uint32_t *group_index_add(GroupIndex *index, Arena *scratch, const Vector 
     bool by_entry = index->key_count == 1 && keys[0]->form == VECTOR_DICTIONARY && index->mode >= KEYS_PACKED;
     if (all_constant(keys, index->key_count))
         constant_add(index, scratch, keys, row_count, ids);
-    else if (!by_entry || !dictionary_add(index, scratch, keys[0], ids))
+    else if (!(by_entry && dictionary_add(index, scratch, keys[0], ids)) &&
+             !(index->key_count == 1 && index->mode >= KEYS_PACKED && repeated_views_add(index, scratch, keys[0], ids)))
         add_rows(index, scratch, keys, row_count, ids);
     arena_rewind(scratch, mark);
     return ids;
