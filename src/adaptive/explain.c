@@ -78,7 +78,7 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
     ExprList keys = side_keys(arena, &choice->terms, side);
     Buffer out = {arena};
     if (choice->presorted || kind == CARTESIAN_PRODUCT) return input;
-    if (kind != SORT_MERGE_JOIN && kind != SHUFFLED_HASH_JOIN) {
+    if (!choice->is_partitioned || keys.count == 0) {
         if (side != choice->build_side) return input;
         if (keys.count)
             print_list(&out, "BroadcastExchange HashedRelationBroadcastMode(List(", keys, "),false)");

@@ -248,8 +248,8 @@ static void join_partitioned(JoinRun *run, JoinInput *first) {
         join_shared(run, second, first);
         return;
     }
-    bool swaps = !run->choice->hinted && run->exec->settings->adaptive_enabled &&
-                 2 * join_input_bytes(second) < join_input_bytes(first);
+    bool swaps = !run->choice->hinted && run->choice->partitioned != RANGE_JOIN &&
+                 run->exec->settings->adaptive_enabled && 2 * join_input_bytes(second) < join_input_bytes(first);
     if (swaps)
         NOTE(run, "Swapped the build side: the %s has %s, and the %s %s.", side_name(second->side),
              size_text(run, second), side_name(first->side), size_text(run, first));
@@ -264,6 +264,28 @@ static void join_partitioned(JoinRun *run, JoinInput *first) {
     join_input_destroy(second);
 }
 
+/* Sorting and searching are faster a few keys at a time, in the cache, if there are keys enough for all threads and
+ * few enough for each to have a band. */
+static void partition_large_band(JoinRun *run, JoinInput *first) {
+    enum { CACHED_BAND_BYTES = 8 << 20, LEAST_KEYS_PER_THREAD = 8, MOST_KEYS = 1024 };
+    JoinChoice *choice = run->choice;
+    Band band = join_band(&choice->terms, first->side);
+    bool is_free = run->exec->settings->adaptive_enabled && !choice->hinted && choice->most_shared_bytes == INT64_MAX;
+    bool is_balanced =
+        plan_estimated_bytes(plan_input(run->step->plan, !first->side)) < 2 * (double)join_input_bytes(first);
+    if (!is_free || !is_balanced || !band.lower || !band.upper || !first->kept ||
+        first->kept->bytes < CACHED_BAND_BYTES)
+        return;
+    uint32_t key_count = join_input_least_keys(first);
+    if (key_count < LEAST_KEYS_PER_THREAD * run->exec->worker_count || key_count > MOST_KEYS) return;
+    NOTE(run, "Partitioned the band join to fit the cache: the %s side has %s, on at least %u keys.",
+         side_name(first->side), size_text(run, first), key_count);
+    choice->is_partitioned = true;
+    choice->partitioned = RANGE_JOIN;
+    choice->most_shared_bytes = -1;
+    join_input_partition(first);
+}
+
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink) {
     if (driver_run_presorted(driver, step, demand, sink)) return;
     JoinRun run = {driver,
@@ -275,7 +297,9 @@ void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink) {
                    join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink),
                    {demand_for_input(driver, step, demand, 0), demand_for_input(driver, step, demand, 1)}};
     JoinInput *first = take_side(&run, step->join.build_side, step->join.most_shared_bytes);
-    if (estimate_was_bad(&run, first)) {
+    bool replans = estimate_was_bad(&run, first);
+    if (!replans) partition_large_band(&run, first);
+    if (replans) {
         replan(&run, first);
     } else if (first->kept) {
         if (step->join.is_partitioned) note_switch(&run, first);

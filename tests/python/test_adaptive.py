@@ -172,6 +172,16 @@ def test_one_small_column_rides_in_the_index(engines, kind, key):
     engines.check(f"SELECT count(*), count(r.g), sum(r.g * l.v) FROM {facts} l {kind} JOIN {dims} r ON l.k = r.k")
 
 
+def test_large_band_join_is_partitioned(engines):
+    def side(step):
+        return f"(SELECT id % 900 AS k, id * {step} % 1000003 AS t, id FROM range(400000) r(id))"
+
+    sql = f"SELECT count(*), sum(a.id - b.id) FROM {side(7)} a FULL JOIN {side(11)} b ON a.k = b.k"
+    final, _ = engines.check(sql + " AND a.t BETWEEN b.t AND b.t + 2000")
+    assert "RangeJoin" in final
+    assert "Partitioned the band join" in final
+
+
 def test_band_gets_a_range_join(engines):
     sql = """SELECT count(*), sum(b.id) FROM facts a JOIN hot b ON a.v = b.v AND a.id BETWEEN b.id - 20 AND b.id + 15
         WHERE a.id < 9000 AND b.id < 6000"""

@@ -62,11 +62,7 @@ JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_
 }
 
 static void settle(JoinInput *input) {
-    if (!input->overflowed) {
-        exchange_destroy(input->exchange);
-        input->exchange = NULL;
-        return;
-    }
+    if (!input->overflowed) return;
     row_set_emit(input->kept, &input->sink);
     page_store_destroy(input->kept->store);
     input->kept = NULL;
@@ -82,6 +78,30 @@ void join_input_adopt(JoinInput *input, RowSet *rows) {
     page_store_destroy(input->kept->store);
     input->kept = rows;
     count_kept(input, rows->bytes, rows->row_count);
+    settle(input);
+}
+
+uint32_t join_input_least_keys(const JoinInput *input) {
+    enum { MARK_COUNT = 4096 };
+    Worker *idle = &input->join->exec->workers[0];
+    const JoinSide *side = &input->join->sides[input->side];
+    ArenaMark mark = arena_mark(idle->scratch);
+    const Batch *rows =
+        join_prepare(side, idle, page_store_read(input->kept->store, idle->scratch, input->kept->pages.items[0]));
+    const uint64_t *hashes =
+        vector_hash(idle->scratch, join_keys(side, idle->scratch, rows), side->keys.count, rows->row_count);
+    uint8_t *seen = arena_calloc(idle->scratch, MARK_COUNT);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < rows->row_count; i++) {
+        count += !seen[hashes[i] % MARK_COUNT];
+        seen[hashes[i] % MARK_COUNT] = 1;
+    }
+    arena_rewind(idle->scratch, mark);
+    return count;
+}
+
+void join_input_partition(JoinInput *input) {
+    input->overflowed = true;
     settle(input);
 }
 

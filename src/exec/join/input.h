@@ -12,7 +12,7 @@ typedef struct JoinInput {
     uint64_t most_kept_bytes, most_table_cost;
     atomic_uint_fast64_t kept_bytes, kept_rows;
     atomic_bool overflowed;
-    /* After join_input_finish, one of these is NULL. */
+    /* After join_input_finish, the rows are in the exchange if `kept` is NULL. */
     RowSet *kept;
     Exchange *exchange;
 } JoinInput;
@@ -23,6 +23,11 @@ JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_
 void join_input_finish(JoinInput *input);
 /* In place of pushing and finishing: takes over rows that are collected already. */
 void join_input_adopt(JoinInput *input, RowSet *rows);
+
+/* For kept rows: at least how many distinct keys they have, judged by the first page. */
+uint32_t join_input_least_keys(const JoinInput *input);
+/* Moves kept rows to the exchange after all. */
+void join_input_partition(JoinInput *input);
 
 uint64_t join_input_rows(const JoinInput *input);
 uint64_t join_input_bytes(const JoinInput *input);
