@@ -33,7 +33,7 @@ typedef struct Step {
     int64_t sort_limit; /* SORT: the LIMIT above it, with its offset. */
     bool exchanges;     /* REPARTITION: something observes it, so it is really done. */
 
-    bool ran;
+    bool ran, finished;
     atomic_uint_fast64_t row_count;
     Metrics metrics;
 } Step;

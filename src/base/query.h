@@ -19,6 +19,7 @@ typedef struct Query {
     atomic_bool cancelled;      /* Set from any thread, or from a signal handler. */
     atomic_bool failed;         /* A task raised, so the others in its tasks_run stop. */
     const struct Query *outer;  /* A query that waits for this one, and whose cancelling ends it too. */
+    struct Profile *profile;    /* Where the statement is recorded, or NULL. */
 } Query;
 
 /* Raises if the query was cancelled or another of its tasks failed. Every long loop calls it. */

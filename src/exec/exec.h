@@ -11,9 +11,9 @@ typedef struct Worker {
     Arena *arena;      /* This worker's alone, for as long as the query runs. */
     Arena *scratch;    /* For batches in flight. Whoever makes a batch marks before and rewinds after pushing it. */
     uint64_t sequence; /* The current morsel's place in source order. It grows from one exec_morsels to the next. */
-    struct Metrics
-        *timed; /* Under EXPLAIN ANALYZE, the operator whose code the worker has been in since timed_since. */
-    int64_t timed_since;
+    /* In a measured run: the operator whose code the worker is in, the one whose morsel it has, and since when. */
+    struct Metrics *timed, *phase;
+    int64_t timed_since, phase_since;
 } Worker;
 
 typedef struct Exec {
@@ -24,7 +24,8 @@ typedef struct Exec {
     uint32_t worker_count;
     Worker *workers;
     uint64_t first_sequence, next_sequence; /* Of the latest exec_morsels, and of the next. */
-    struct Metrics *phase;                  /* Under EXPLAIN ANALYZE, the operator whose morsels run next. */
+    struct Metrics *phase;                  /* In a measured run, the operator whose morsels run next. */
+    struct Observer *observer;              /* Set in a measured run. */
 } Exec;
 
 /* Operators embed a Sink as their first member. */
@@ -41,11 +42,14 @@ static inline bool sink_push(Sink *sink, Worker *worker, const Batch *batch) {
 /* Pushes a batch of any length, in slices. */
 bool sink_push_all(const Exec *exec, Sink *sink, Worker *worker, const Batch *batch);
 
-/* What an operator tells EXPLAIN ANALYZE, besides the rows and time that the driver counts. */
+/* What an operator tells EXPLAIN ANALYZE and the profile page, besides the rows and time that the driver counts. */
 typedef struct Metrics {
     atomic_uint_fast64_t memory_bytes, spilled_bytes;
-    atomic_uint_fast64_t nanos; /* Summed over threads. */
-    NameList notes;             /* One plain sentence per decision, with the numbers behind it. */
+    atomic_uint_fast64_t nanos;     /* Summed over threads. */
+    NameList notes;                 /* One plain sentence per decision, with the numbers behind it. */
+    uint32_t id;                    /* In the profile, from its first morsel on. */
+    const struct ScanFigures *scan; /* These two are in exec/figures.h, and may be NULL. */
+    const struct PartitionFigures *partitions;
 } Metrics;
 
 /* Only on the driving thread. */

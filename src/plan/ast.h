@@ -6,11 +6,6 @@
 
 #include "plan/plan.h"
 
-/* As Spark counts: lines from 1, characters within a line from 0. Line 0 means that there is no source text. */
-typedef struct Position {
-    uint32_t line, column;
-} Position;
-
 typedef struct Ast Ast;
 typedef struct Relation Relation;
 typedef LIST(const Ast *) AstList;

@@ -1,6 +1,7 @@
 /* Resolved expressions: every node has its type, and every cast is explicit. Trees are immutable and share nodes. */
 #pragma once
 
+#include "base/position.h"
 #include "base/query.h"
 #include "vector/vector.h"
 
@@ -12,6 +13,7 @@ typedef struct Column {
     const char *name;
     const Type *type;
     bool nullable;
+    const char *metadata; /* As Field's. */
 } Column;
 typedef LIST(Column) ColumnList;
 
@@ -59,6 +61,8 @@ struct Expr {
     bool distinct, ignore_nulls;     /* AGGREGATE */
     const Expr *filter;              /* AGGREGATE: its FILTER clause, or NULL. */
     const struct Plan *subquery;     /* SCALAR_SUBQUERY, EXISTS, IN_SUBQUERY */
+    const char *metadata;            /* COLUMN: as Field's. */
+    const Position *position;        /* CAST, CALL: where it was written, for errors; or NULL. */
 };
 
 Column column_new(Query *query, const char *name, const Type *type, bool nullable);

@@ -19,7 +19,8 @@ const char *join_type_name(JoinType type);
 typedef struct TextTree {
     const char *line;
     LIST(struct TextTree *) children;
-    NameList notes; /* Sentences printed under the line. */
+    NameList notes;      /* Sentences printed under the line. */
+    const void *subject; /* What the line is about, for the tree's maker. */
 } TextTree;
 
 void text_tree_print(Buffer *out, const TextTree *tree);

@@ -49,6 +49,7 @@ typedef struct Field {
     const char *name;
     const struct Type *type;
     bool nullable;
+    const char *metadata; /* A JSON object that DataFrames carry along, or NULL. No part of the type's identity. */
 } Field;
 typedef LIST(Field) FieldList;
 
