@@ -2,7 +2,7 @@
  * session/settings.c. A query sees one unchanging copy. */
 #pragma once
 
-#include "base/base.h"
+#include "base/options.h"
 
 /* In the order of Spark's hint priority. */
 typedef enum JoinStrategy {
@@ -28,6 +28,11 @@ typedef struct Settings {
     OverwriteMode overwrite_mode;    /* spark.sql.sources.partitionOverwriteMode */
     const char *parquet_codec;       /* spark.sql.parquet.compression.codec */
     int64_t max_records_per_file;    /* spark.sql.files.maxRecordsPerFile: 0 for no limit */
+
+    OptionList hadoop;               /* spark.hadoop.*, without that prefix. Some values are secret. */
+    int64_t storage_attempts;        /* miter.storage.attempts */
+    int64_t storage_timeout_seconds; /* miter.storage.timeoutSeconds */
+    int64_t storage_lease_seconds;   /* miter.storage.leaseSeconds */
 
     int64_t thread_count; /* miter.threads */
     int64_t batch_rows;   /* miter.batchRows: at most BATCH_MAX_ROWS */

@@ -36,6 +36,7 @@ typedef struct Setting {
 
 enum { MAX_THREADS = 1024, MAX_PARTITIONS = 1 << 24 };
 
+#define HADOOP_PREFIX "spark.hadoop."
 #define FIELD(name) offsetof(Settings, name)
 
 /* The first entry that matches a key counts. */
@@ -59,6 +60,12 @@ static const Setting settings[] = {
      "For new Parquet files: snappy, zstd, gzip, lz4 or none."},
     {"spark.sql.files.maxRecordsPerFile", SETTING_BYTES, FIELD(max_records_per_file), "0",
      "The most rows in a new file; 0 for no limit."},
+    {"miter.storage.attempts", SETTING_COUNT, FIELD(storage_attempts), "9",
+     "How often a request to S3 or HDFS is sent before the statement fails.", 100},
+    {"miter.storage.timeoutSeconds", SETTING_COUNT, FIELD(storage_timeout_seconds), "30",
+     "A request to S3 or HDFS that moves no byte for this long is sent again.", 3600},
+    {"miter.storage.leaseSeconds", SETTING_COUNT, FIELD(storage_lease_seconds), "30",
+     "How long a writer's lock on S3 or HDFS outlives the writer.", 3600},
     {"miter.threads", SETTING_COUNT, FIELD(thread_count), NULL, "Threads per query. By default one per core.",
      MAX_THREADS},
     {"miter.batchRows", SETTING_COUNT, FIELD(batch_rows), "4096", "The most rows in a batch.", BATCH_MAX_ROWS},
@@ -285,6 +292,10 @@ Config config_make(Arena *arena, OptionList given) {
         Option copy = {arena_strdup(arena, option->key), arena_strdup(arena, option->value)};
         apply(arena, &config.settings, copy.key, copy.value);
         list_push(arena, &config.given, copy);
+        /* Spark hands Hadoop a session's settings also without the prefix. */
+        const char *key = starts_with(copy.key, HADOOP_PREFIX) ? copy.key + strlen(HADOOP_PREFIX) : copy.key;
+        if (starts_with(key, "fs.") || starts_with(key, "dfs."))
+            list_push(arena, &config.settings.hadoop, {key, copy.value});
     }
     return config;
 }
