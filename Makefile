@@ -1,6 +1,7 @@
 # make            builds build/miter
 # make demo       runs the item-similarity job; RATINGS=path/to/u.data runs it on MovieLens
 # make test       runs all checks and tests; ONLY="format pytest" runs some of them
+# make test-queries  compares 100,000 random queries with DuckDB; QUERIES="7.42 --shrink" runs and simplifies one
 # make test-jvm   runs a join through Spark's JVM client, which Maven fetches
 # make test-install  runs the examples in clean virtual environments, from a wheel and from a git URL
 # make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
@@ -19,7 +20,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 TEST_PACKAGES = clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
 BENCH_PACKAGES = python3-venv $(if $(shell command -v java),,default-jre-headless)
 
-.PHONY: all demo test test-jvm test-install bench conformance docs install format clean
+.PHONY: all demo test test-queries test-jvm test-install bench conformance docs install format clean
 
 all:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
@@ -33,6 +34,11 @@ test:
 	@tools/install_packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@$(MAKE) --no-print-directory $(VENV)/tests.installed
 	@$(PYTHON) tools/run_tests.py $(ONLY)
+
+test-queries: all
+	@tools/install_packages.sh python3-venv
+	@$(MAKE) --no-print-directory $(VENV)/tests.installed
+	@PYTHONPATH=tests/python $(PYTHON) -m random_queries --queries 100000 $(QUERIES)
 
 test-jvm: all
 	@tools/install_packages.sh $(if $(shell command -v mvn),,maven) $(if $(shell command -v javac),,default-jdk-headless)
