@@ -26,6 +26,7 @@ typedef struct Exec {
     uint64_t first_sequence, next_sequence; /* Of the latest exec_morsels, and of the next. */
     struct Metrics *phase;                  /* In a measured run, the operator whose morsels run next. */
     struct Observer *observer;              /* Set in a measured run. */
+    uint32_t first_partition; /* In a cluster's task, the number by which functions know its first morsel. */
 } Exec;
 
 /* Operators embed a Sink as their first member. */

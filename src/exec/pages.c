@@ -110,7 +110,7 @@ static void place_page(Shelf *shelf, Page *page) {
 }
 
 void page_release(const Page *page) {
-    if (page->data && --page->slab->page_count == 0) arena_destroy(page->slab->arena);
+    if (page->data && page->slab && --page->slab->page_count == 0) arena_destroy(page->slab->arena);
 }
 
 Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {

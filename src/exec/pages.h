@@ -5,7 +5,7 @@
 
 typedef struct Page {
     void *data; /* NULL once spilled. */
-    struct PageSlab *slab;
+    struct PageSlab *slab; /* NULL for bytes that are not the store's, as when they came from another machine. */
     int file;
     uint64_t file_offset;
     size_t bytes, unpacked_bytes;
@@ -52,6 +52,7 @@ typedef struct RowSet {
     /* Set by row_set_finish. */
     PageList pages;
     uint64_t row_count, bytes;
+    const struct Dataset *spread; /* In place of `pages`, for rows that a cluster holds. */
 } RowSet;
 
 RowSet *row_set_create(Exec *exec, ColumnList columns, Metrics *metrics);

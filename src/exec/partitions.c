@@ -25,7 +25,7 @@ static bool number_push(Sink *sink, Worker *worker, const Batch *batch) {
     Numbering *numbering = (Numbering *)sink;
     if (numbering->first_sequence == UINT64_MAX) numbering->first_sequence = numbering->exec->first_sequence;
     return push_as(numbering->next, worker, *batch, &numbering->counters[worker->index],
-                   worker->sequence - numbering->first_sequence);
+                   numbering->exec->first_partition + worker->sequence - numbering->first_sequence);
 }
 
 Sink *numbering_create(Exec *exec, Sink *next) {

@@ -65,6 +65,9 @@ typedef struct WindowFrame {
 } WindowFrame;
 typedef LIST(WindowFrame) WindowFrameList;
 
+/* A cluster cuts an aggregate in two. Between the halves, rows are the keys and then the calls' partial columns. */
+typedef enum AggregatePhase { AGGREGATE_WHOLE, AGGREGATE_PARTIAL, AGGREGATE_FINAL } AggregatePhase;
+
 enum { NO_LIMIT = -1 };
 
 struct Plan {
@@ -90,9 +93,10 @@ struct Plan {
     JoinHint hints[2];        /* JOIN: left and right. */
     bool lateral;             /* JOIN: the right side reads the left's columns. The optimizer removes it. */
     WindowFrameList frames;   /* WINDOW */
+    AggregatePhase phase; /* AGGREGATE */
     bool outer;               /* GENERATE: a row without elements is kept, with NULLs. */
     bool within_partitions;   /* SORT: SORT BY, not ORDER BY. */
-    int64_t limit, offset;    /* LIMIT */
+    int64_t limit, offset;    /* LIMIT. For a RANGE, a limit above 0 picks so many morsels from the offset on. */
     int64_t partition_count;  /* REPARTITION, RANGE: 0 leaves it to miter. */
     uint32_t shared_id;       /* SHARED. Its output has the input's columns. */
     const char *name;         /* ALIAS */
