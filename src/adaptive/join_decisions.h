@@ -1,4 +1,5 @@
-/* What a join decides from the measured size of a side, and how it says so: the same on one machine and on a cluster. */
+/* What a join decides from the measured size of a side, and how it says so: the same on one machine and on a cluster.
+ */
 #pragma once
 
 #include "adaptive/step.h"

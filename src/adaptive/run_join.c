@@ -1,17 +1,14 @@
 /* Runs the side that is expected to be smaller, measures it, and only then settles the strategy. */
 #include "adaptive/driver.h"
 
+#include "adaptive/join_decisions.h"
 #include "base/memory.h"
 #include "exec/breaker.h"
 #include "exec/join/clustered.h"
 #include "exec/join/input.h"
 #include "exec/join/probe.h"
-#include "optimizer/optimizer.h"
 
 enum {
-    BAD_ESTIMATE_FACTOR = 8,
-    LEAST_ROWS_TO_REPLAN = 10000, /* A smaller mistake costs less than planning again. */
-    CHEAP_FILTER_ROWS = 1 << 20,
     FILTER_SHARE = 16, /* Of the memory limit. */
     LEAST_FAN_OUT_TO_CLUSTER = 8,
     LEAST_GROUPS_TO_CLUSTER = 1 << 16, /* Fewer stay in the cache anyway. */
@@ -30,13 +27,12 @@ typedef struct JoinRun {
 
 #define NOTE(run, ...) metrics_note((run)->exec, &(run)->step->metrics, __VA_ARGS__)
 
-static const char *side_name(uint32_t side) {
-    return side ? "right" : "left";
+static MeasuredSide measure(const JoinInput *input) {
+    return (MeasuredSide){input->side, join_input_rows(input), join_input_bytes(input)};
 }
 
 static const char *size_text(const JoinRun *run, const JoinInput *input) {
-    return arena_printf(run->exec->arena, "%lu rows, %s", join_input_rows(input),
-                        bytes_text(run->exec->arena, join_input_bytes(input)));
+    return measured_text(run->exec, measure(input));
 }
 
 static void run_side(const JoinRun *run, uint32_t side, Sink *sink) {
@@ -61,46 +57,6 @@ static JoinInput *take_side(const JoinRun *run, uint32_t side, int64_t most_kept
     return input;
 }
 
-static bool estimate_was_bad(const JoinRun *run, const JoinInput *first) {
-    const Plan *own = plan_input(run->step->plan, first->side), *other = plan_input(run->step->plan, !first->side);
-    if (!run->exec->settings->adaptive_enabled || run->choice->hinted || !first->kept || own->kind == PLAN_STAGE)
-        return false;
-    double rows = (double)first->kept->row_count;
-    if (rows < LEAST_ROWS_TO_REPLAN || rows < 2 * own->estimated_rows) return false;
-    return rows > 2 * other->estimated_rows ||
-           (rows > BAD_ESTIMATE_FACTOR * own->estimated_rows && other->inputs.count);
-}
-
-/* The finished side becomes a leaf of exact size, and the joins that remain are ordered again around it. */
-static void replan(const JoinRun *run, const JoinInput *first) {
-    Query *query = run->driver->query;
-    const Plan *own = plan_input(run->step->plan, first->side);
-    Plan *stage = plan_new(query->arena, PLAN_STAGE, NULL), *join = plan_clone(query->arena, run->step->plan);
-    stage->output = own->output;
-    stage->estimated_rows = (double)first->kept->row_count;
-    stage->stage =
-        arena_copy(query->arena, &(Stage){first->kept, step_input(query, run->step, first->side), true}, sizeof(Stage));
-    join->inputs.items[first->side] = stage;
-    Step *replacement = run->step->replacement = step_create(query, optimize_again(query, join));
-    metrics_note(run->exec, &replacement->metrics,
-                 "Planned the remaining joins again: a side estimated at %.0f rows had %s.", own->estimated_rows,
-                 size_text(run, first));
-    driver_run(run->driver, replacement, run->demand, run->sink);
-}
-
-static bool wants_filters(const JoinRun *run, uint32_t other_side) {
-    return run->exec->settings->runtime_filters && !run->join->sides[other_side].emits_unmatched &&
-           run->join->terms.keys.count && plan_input(run->step->plan, other_side)->kind != PLAN_STAGE;
-}
-
-/* Making a large filter costs about a tenth of making the table, so it needs some hope of dropping rows. */
-static bool filter_pays(const JoinRun *run, uint32_t side, uint64_t key_count) {
-    double other_rows = plan_input(run->step->plan, !side)->estimated_rows;
-    double shrunk = (double)key_count / MAX(plan_input(run->step->plan, side)->estimated_rows, 1);
-    return key_count <= CHEAP_FILTER_ROWS || run->step->plan->estimated_rows * shrunk < other_rows / 2 ||
-           run->step->plan->join_type != JOIN_INNER;
-}
-
 /* Sends the keys of a finished side's prepared rows to the other side. */
 static void send_filters(JoinRun *run, uint32_t side, Arena *arena, const Batch *rows, const KeyFilter *ready) {
     const Join *join = run->join;
@@ -112,26 +68,23 @@ static void send_filters(JoinRun *run, uint32_t side, Arena *arena, const Batch 
         const KeyFilter *filter =
             ready ? ready : key_filter_create((Crew){run->exec}, arena, keys, memory_limit() / FILTER_SHARE);
         list_push(run->exec->arena, &run->demands[!side].filters, (ColumnFilter){column, filter});
-        NOTE(run, "Sent %s of %lu keys to the %s side as a runtime filter.",
-             filter->exact  ? "a bitmap"
-             : filter->bits ? "a Bloom filter"
-                            : "the range",
-             filter->key_count, side_name(!side));
+        join_note_filter(run->exec, run->step, side, filter);
     }
 }
 
 static void send_table_filters(JoinRun *run, const JoinTable *table) {
     const Join *join = run->join;
     const KeyFilter *ready = join->terms.keys.count == 1 && table->code.exact ? table->present : NULL;
-    if (!wants_filters(run, !join->build_side)) return;
-    if (!ready && !filter_pays(run, join->build_side, table->group_count)) return;
+    if (!join_can_filter(run->exec, run->step, join->build_side)) return;
+    if (!ready && !join_filter_pays(run->step, join->build_side, table->group_count)) return;
     Arena *arena = table->rows.arena;
     send_filters(run, join->build_side, arena, batch_slice(arena, table->rows.batch, 0, table->indexed_count), ready);
 }
 
 static void send_exchange_filters(JoinRun *run, Arena *arena, const JoinInput *input) {
     uint64_t row_count = join_input_rows(input);
-    if (!wants_filters(run, !input->side) || !filter_pays(run, input->side, row_count)) return;
+    if (!join_can_filter(run->exec, run->step, input->side) || !join_filter_pays(run->step, input->side, row_count))
+        return;
     if (join_input_bytes(input) > memory_limit() / FILTER_SHARE || row_count > TABLE_MAX_ROWS) return;
     LoadedRows keys = rows_load((Crew){run->exec}, arena, &run->join->sides[input->side], join_input_store(input),
                                 join_input_pages(input), LOAD_KEYS);
@@ -225,12 +178,7 @@ static void join_shared(JoinRun *run, JoinInput *build, JoinInput *exchanged) {
 }
 
 static void note_switch(const JoinRun *run, const JoinInput *input) {
-    bool by_threshold = run->choice->most_shared_bytes != INT64_MAX;
-    const char *limit =
-        bytes_text(run->exec->arena, by_threshold ? (uint64_t)MAX(run->choice->most_shared_bytes, 0) : memory_limit());
-    NOTE(run, "Switched to a %s join: the %s side has %s, %s the %s of %s.", input->kept ? "broadcast" : "partitioned",
-         side_name(input->side), size_text(run, input), input->kept ? "within" : "too much for",
-         by_threshold ? "broadcast threshold" : "memory limit", limit);
+    join_note_switch(run->exec, run->step, measure(input), input->kept);
 }
 
 static void join_partitioned(JoinRun *run, JoinInput *first) {
@@ -297,10 +245,10 @@ void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink) {
                    join_create(driver->exec, step->plan, step->join.terms, &step->metrics, sink),
                    {demand_for_input(driver, step, demand, 0), demand_for_input(driver, step, demand, 1)}};
     JoinInput *first = take_side(&run, step->join.build_side, step->join.most_shared_bytes);
-    bool replans = estimate_was_bad(&run, first);
+    bool replans = first->kept && join_estimate_was_bad(run.exec, step, measure(first));
     if (!replans) partition_large_band(&run, first);
     if (replans) {
-        replan(&run, first);
+        driver_run(driver, join_replan(run.exec, step, first->side, first->kept), demand, sink);
     } else if (first->kept) {
         if (step->join.is_partitioned) note_switch(&run, first);
         join_shared(&run, first, NULL);

@@ -55,7 +55,7 @@ typedef struct Settings {
     const char *cluster; /* miter.cluster: ray or ray://HOST:PORT; NULL on one machine */
     OptionList given;    /* What the user set, from which a cluster's workers make the same settings. */
 
-    bool test_cluster; /* miter.test.cluster: plans run as on a cluster, whose tasks run in this process */
+    bool test_cluster;   /* miter.test.cluster: plans run as on a cluster, whose tasks run in this process */
     bool test_serialize; /* miter.test.serialize: each stage and page is written to bytes and read back */
     bool test_spill;     /* miter.test.spill: all that can spill does, however small */
 } Settings;

@@ -46,7 +46,7 @@ typedef struct Aggregate {
     bool ranks_percentiles;
     Column ordinal;
     bool reads_ordinal;
-    Projection *projection;
+    Projection *projection; /* NULL if the input is partial rows. */
     LIST(Stream) streams;
     const GroupLayout *layout;
     Local *locals;
@@ -223,10 +223,22 @@ static Aggregate *plan_operator(Exec *exec, const Plan *plan, Metrics *metrics, 
     ColumnList input = {0};
     list_extend(arena, &input, plan_input(plan, 0)->output);
     if (aggregate->reads_ordinal) list_push(arena, &input, aggregate->ordinal);
-    aggregate->projection = projection_create(exec, computed, input);
+    if (plan->phase != AGGREGATE_FINAL) aggregate->projection = projection_create(exec, computed, input);
     aggregate->layout =
         group_layout_create(arena, types_of(arena, plan->keys), streams, aggregate->streams.count, results);
+    ((GroupLayout *)aggregate->layout)->stays_partial = plan->phase == AGGREGATE_PARTIAL;
     return aggregate;
+}
+
+AggregateShape aggregate_shape(Exec *exec, const Plan *plan) {
+    const Aggregate *aggregate = plan_operator(exec, plan, NULL, false);
+    AggregateShape shape = {aggregate->layout->input_types[partial_input(aggregate->layout)],
+                            .reads_order = aggregate->reads_ordinal};
+    list_each (stream, aggregate->streams) {
+        shape.collects |= stream->aggregates->collects;
+        if (stream->kind == STREAM_DISTINCT) list_push(exec->arena, &shape.distinct_values, stream->values);
+    }
+    return shape;
 }
 
 /* Running. */
@@ -266,6 +278,10 @@ static void add_to_groups(const Aggregate *aggregate, Worker *worker, uint32_t s
 
 static bool aggregate_push(Sink *sink, Worker *worker, const Batch *batch) {
     const Aggregate *aggregate = (const Aggregate *)sink;
+    if (!aggregate->projection) {
+        add_to_groups(aggregate, worker, partial_input(aggregate->layout), batch);
+        return true;
+    }
     ArenaMark mark = arena_mark(worker->scratch);
     if (aggregate->reads_ordinal) batch = with_ordinals(&aggregate->locals[worker->index], worker, batch);
     const Batch *computed = projection_run(aggregate->projection, worker, batch);
@@ -314,7 +330,7 @@ static void aggregate_emit(Breaker *breaker, Sink *next) {
 Breaker *aggregate_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     double rows = plan_input(plan, 0)->estimated_rows;
     bool is_large = exec->settings->test_spill || rows * PERCENTILE_BYTES_PER_ROW > (double)memory_limit();
-    Aggregate *aggregate = plan_operator(exec, plan, metrics, is_large);
+    Aggregate *aggregate = plan_operator(exec, plan, metrics, is_large && plan->phase == AGGREGATE_WHOLE);
     aggregate->breaker = (Breaker){{aggregate_push}, aggregate_emit};
     aggregate->grouper = grouper_create(exec, aggregate->layout, rows, "The groups", metrics);
     list_each (stream, aggregate->streams)

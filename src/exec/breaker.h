@@ -15,6 +15,16 @@ Breaker *sort_create(Exec *exec, ColumnList columns, SortKeyList order, int64_t 
 Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics);
 Breaker *limit_create(Exec *exec, const Plan *plan, Metrics *metrics);
 
+/* What a cluster must know to cut a PLAN_AGGREGATE in two. */
+typedef struct AggregateShape {
+    TypeList partial_types;         /* The keys', then the partial columns'. */
+    LIST(ExprList) distinct_values; /* Partial rows merge only if no two tasks met equal values of these in a group. */
+    bool collects;                  /* Partial rows are no smaller than the input. */
+    bool reads_order;
+} AggregateShape;
+
+AggregateShape aggregate_shape(Exec *exec, const Plan *plan);
+
 /* A PLAN_AGGREGATE with keys that is no breaker: the caller promises that all rows of a group reach one worker between
  * two of its flushes. Those groups must fit in memory, and are fastest when they fit in cache. */
 Sink *aggregate_clustered_create(Exec *exec, const Plan *plan, Metrics *metrics, Sink *next);

@@ -5,7 +5,7 @@
 #include "exec/exchange.h"
 
 typedef struct BucketSides {
-    const Plan *join; /* NULL for one exchange, which has no skew to split. */
+    const Plan *join;         /* NULL for one exchange, which has no skew to split. */
     const Bucket *buckets[2]; /* Left and right. Only their sizes are read. */
     uint32_t count;
 } BucketSides;

@@ -33,7 +33,8 @@ bool group_layout_emit(const GroupLayout *layout, const Exec *exec, Worker *work
         query_check(exec->query);
         ArenaMark mark = arena_mark(worker->scratch);
         uint32_t count = MIN(exec->batch_rows, partial->row_count - first);
-        Batch *out = finish(layout, worker->scratch, batch_slice(worker->scratch, partial, first, count));
+        Batch *out = batch_slice(worker->scratch, partial, first, count);
+        if (!layout->stays_partial) out = finish(layout, worker->scratch, out);
         out->partition = partial->partition;
         out->position = partial->position + first;
         wanted = sink_push(next, worker, out);

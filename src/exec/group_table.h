@@ -13,6 +13,7 @@ typedef struct GroupLayout {
     const Aggregates **streams;
     TypeList *input_types; /* Per input. */
     IndexList results;     /* The output is the keys, then these of all the streams' calls. */
+    bool stays_partial;    /* The output is partial rows, which another machine finishes. */
 } GroupLayout;
 
 static inline uint32_t partial_input(const GroupLayout *layout) {

@@ -4,7 +4,7 @@
 #include "exec/exec.h"
 
 typedef struct Page {
-    void *data; /* NULL once spilled. */
+    void *data;            /* NULL once spilled. */
     struct PageSlab *slab; /* NULL for bytes that are not the store's, as when they came from another machine. */
     int file;
     uint64_t file_offset;

@@ -93,7 +93,7 @@ struct Plan {
     JoinHint hints[2];        /* JOIN: left and right. */
     bool lateral;             /* JOIN: the right side reads the left's columns. The optimizer removes it. */
     WindowFrameList frames;   /* WINDOW */
-    AggregatePhase phase; /* AGGREGATE */
+    AggregatePhase phase;     /* AGGREGATE */
     bool outer;               /* GENERATE: a row without elements is kept, with NULLs. */
     bool within_partitions;   /* SORT: SORT BY, not ORDER BY. */
     int64_t limit, offset;    /* LIMIT. For a RANGE, a limit above 0 picks so many morsels from the offset on. */

@@ -241,6 +241,7 @@ static const Plan *code_plan(Codec *codec, const Plan *source) {
         CODE(codec, plan->hints[side].skewed);
     }
     CODE(codec, plan->lateral);
+    CODE(codec, plan->phase);
     CODE(codec, plan->outer);
     CODE(codec, plan->within_partitions);
     CODE(codec, plan->limit);

@@ -17,8 +17,8 @@ typedef struct Table {
     OptionList options;
     FieldList fields; /* The files' columns, then the partition columns. */
     uint32_t partition_field_count;
-    const uint32_t *shown_order; /* The fields as `*` lists them; NULL if that is as they are. */
-    bool schema_given;           /* By the user or the catalog, not read from a file. */
-    struct Snapshot *snapshot;   /* The listing and footers read so far; the catalog's own. */
+    const uint32_t *shown_order;   /* The fields as `*` lists them; NULL if that is as they are. */
+    bool schema_given;             /* By the user or the catalog, not read from a file. */
+    struct Snapshot *snapshot;     /* The listing and footers read so far; the catalog's own. */
     const struct ScanShare *share; /* In a cluster's task, the part of the files that its scan reads; else NULL. */
 } Table;

@@ -4,16 +4,14 @@
  * whole probe side, whose match flags carry over. Nothing recurses. */
 #include "exec/join/shuffled.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
+#include "exec/bucket_groups.h"
 #include "exec/join/probe.h"
 
 enum {
     MERGE_RUN_ROWS = 128 * 1024, /* Probe rows sorted at a time. */
     HASH_RUN_ROWS = 16 * 1024,
-    TABLES_SHARE = 3,      /* Of the memory limit, for the tables of all threads. */
-    HEAVY_PAIRS = 1 << 24, /* Two oversized buckets may hold this many pairs however few their bytes. */
+    TABLES_SHARE = 3, /* Of the memory limit, for the tables of all threads. */
     TEST_CHUNKS = 3,
 };
 
@@ -146,80 +144,34 @@ static bool run_task_alone(void *argument, Worker *worker, uint32_t index) {
     return run_task(shuffle, (Crew){shuffle->join->exec, worker}, shuffle->tasks.items[index]);
 }
 
-static int compare_sizes(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-/* Among the buckets that either side fills. If one bucket alone has rows, it is all skew. */
-static uint64_t median_bytes(const Shuffle *shuffle, const Exchange *side) {
-    uint64_t *sizes = arena_array(side->exec->arena, uint64_t, side->bucket_count);
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < side->bucket_count; i++)
-        if (shuffle->build->buckets[i].bytes || shuffle->probe->buckets[i].bytes)
-            sizes[count++] = side->buckets[i].bytes;
-    qsort(sizes, count, sizeof *sizes, compare_sizes);
-    return count > 1 ? sizes[(count - 1) / 2] : 0;
-}
-
-static bool is_skewed(const Shuffle *shuffle, uint32_t index, const uint64_t medians[2]) {
-    const Join *join = shuffle->join;
-    const Settings *settings = join->exec->settings;
-    const Bucket *buckets[] = {&shuffle->build->buckets[index], &shuffle->probe->buckets[index]};
-    bool hinted = join->plan->hints[0].skewed || join->plan->hints[1].skewed;
-    if (!hinted && !(settings->adaptive_enabled && settings->skew_join_enabled)) return false;
-    bool outsized[2];
-    for (int i = 0; i < 2; i++) outsized[i] = (double)buckets[i]->bytes > settings->skew_factor * (double)medians[i];
-    for (int i = 0; i < 2; i++) {
-        bool is_heavy = outsized[!i] && (double)buckets[0]->row_count * (double)buckets[1]->row_count > HEAVY_PAIRS;
-        if (!outsized[i] || !(hinted || is_heavy || buckets[i]->bytes > (uint64_t)settings->skew_threshold_bytes))
-            continue;
-        metrics_note(join->exec, join->metrics,
-                     "Split skewed partition %u among all threads: its %s side has %s against a median of %s.", index,
-                     (i == 0) == (join->build_side == 0) ? "left" : "right",
-                     bytes_text(join->exec->arena, buckets[i]->bytes), bytes_text(join->exec->arena, medians[i]));
-        return true;
+static Task task_of_buckets(const Shuffle *shuffle, IndexList buckets) {
+    Arena *arena = shuffle->join->exec->arena;
+    Task task = {0};
+    list_each (bucket, buckets) {
+        list_extend(arena, &task.build, shuffle->build->buckets[*bucket].pages);
+        list_extend(arena, &task.probe, shuffle->probe->buckets[*bucket].pages);
     }
-    return false;
+    return task;
 }
 
-static ShuffleOutcome plan_tasks(Shuffle *shuffle) {
+static ShuffleOutcome plan_tasks(Shuffle *shuffle, Exchange *const sides[2]) {
     const Join *join = shuffle->join;
     Exec *exec = join->exec;
-    bool coalesces = exec->settings->adaptive_enabled && exec->settings->coalesce_enabled;
-    uint64_t target = coalesces ? MIN((uint64_t)exec->settings->advisory_partition_bytes,
-                                      shuffle->table_budget / 16 / exec->worker_count)
-                                : 0;
-    uint64_t medians[] = {median_bytes(shuffle, shuffle->build), median_bytes(shuffle, shuffle->probe)}, task_bytes = 0;
-    ShuffleOutcome outcome = {0};
-    for (uint32_t i = 0; i < shuffle->build->bucket_count; i++) {
-        const Bucket *build = &shuffle->build->buckets[i], *probe = &shuffle->probe->buckets[i];
-        bool gives_rows = (build->row_count && probe->row_count) ||
-                          (build->row_count && join_build(join)->emits_unmatched) ||
-                          (probe->row_count && join_probe(join)->emits_unmatched);
-        if (!gives_rows) continue;
-        bool skewed = join->terms.keys.count && is_skewed(shuffle, i, medians);
-        outcome.skewed |= skewed;
-        if (skewed || join->terms.keys.count == 0) {
-            list_push(exec->arena, &shuffle->shared_tasks, (Task){build->pages, probe->pages});
-            continue;
-        }
-        if (shuffle->tasks.count == 0 || task_bytes + build->bytes + probe->bytes > target) {
-            list_push(exec->arena, &shuffle->tasks, (Task){0});
-            task_bytes = 0;
-        }
-        Task *task = &shuffle->tasks.items[shuffle->tasks.count - 1];
-        list_extend(exec->arena, &task->build, build->pages);
-        list_extend(exec->arena, &task->probe, probe->pages);
-        task_bytes += build->bytes + probe->bytes;
+    if (join->terms.keys.count == 0) {
+        list_push(exec->arena, &shuffle->shared_tasks,
+                  {exchange_pages(shuffle->build), exchange_pages(shuffle->probe)});
+        return (ShuffleOutcome){0};
     }
-    outcome.coalesced = coalesces && shuffle->tasks.count &&
-                        shuffle->tasks.count + shuffle->shared_tasks.count < shuffle->build->bucket_count;
-    if (outcome.coalesced)
-        metrics_note(exec, join->metrics, "Coalesced %u partitions, %s in all, into %u tasks of up to %s.",
-                     shuffle->build->bucket_count,
-                     bytes_text(exec->arena, shuffle->build->bytes + shuffle->probe->bytes), shuffle->tasks.count,
-                     bytes_text(exec->arena, target));
-    return outcome;
+    uint64_t target =
+        MIN((uint64_t)exec->settings->advisory_partition_bytes, shuffle->table_budget / 16 / exec->worker_count);
+    BucketSides measured = {join->plan, {sides[0]->buckets, sides[1]->buckets}, sides[0]->bucket_count};
+    BucketGroups groups = bucket_groups_plan(exec, join->metrics, measured, target);
+    list_each (buckets, groups.tasks) list_push(exec->arena, &shuffle->tasks, task_of_buckets(shuffle, *buckets));
+    list_each (skewed, groups.skewed) {
+        bucket_note_split(exec, join->metrics, *skewed, "all threads");
+        list_push(exec->arena, &shuffle->shared_tasks, task_of_buckets(shuffle, (IndexList){&skewed->index, 1}));
+    }
+    return (ShuffleOutcome){groups.coalesced, groups.skewed.count > 0};
 }
 
 ShuffleOutcome join_shuffled(const Join *join, Exchange *const sides[2], IndexMethod method) {
@@ -229,7 +181,7 @@ ShuffleOutcome join_shuffled(const Join *join, Exchange *const sides[2], IndexMe
         if (memory_is_tight(memory_limit() / TABLES_SHARE)) page_store_spill(sides[i]->store);
     Shuffle shuffle = {join, sides[join->build_side], sides[!join->build_side], method,
                        MAX(memory_limit() / TABLES_SHARE, memory_available() / 2)};
-    ShuffleOutcome outcome = plan_tasks(&shuffle);
+    ShuffleOutcome outcome = plan_tasks(&shuffle, sides);
     bool wanted = crew_run((Crew){exec}, shuffle.tasks.count, run_task_alone, &shuffle);
     list_each (task, shuffle.shared_tasks) wanted = wanted && run_task(&shuffle, (Crew){exec}, *task);
     if (shuffle.chunked_count)
