@@ -167,6 +167,7 @@ static void join_shared(JoinRun *run, JoinInput *build, JoinInput *exchanged) {
         NOTE(run, "Did not run the %s side, as nothing can match it.", side_name(!build->side));
     } else {
         send_table_filters(run, table);
+        join_table_shed(table);
         int column = cluster_column(run, table);
         if (column >= 0)
             probe_clustered(run, table, (uint32_t)column, probe);

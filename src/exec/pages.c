@@ -141,7 +141,7 @@ Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch) {
     return page;
 }
 
-Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page) {
+static const void *page_bytes(const PageStore *store, Arena *arena, const Page *page) {
     void *data = page->data;
     if (!data) {
         data = arena_alloc(arena, page->bytes);
@@ -149,7 +149,15 @@ Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page) {
     } else if (store->settings->test_serialize) {
         data = arena_copy(arena, data, page->bytes);
     }
-    return page_unpack(arena, data, store->types, store->column_count);
+    return data;
+}
+
+Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page) {
+    return page_unpack(arena, page_bytes(store, arena, page), store->types, store->column_count);
+}
+
+Batch *page_store_read_coded(const PageStore *store, Arena *arena, const Page *page) {
+    return page_unpack_coded(arena, page_bytes(store, arena, page), store->types, store->column_count);
 }
 
 static void spill_task(void *argument, uint32_t task, uint32_t worker) {
@@ -172,7 +180,7 @@ bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *
     for (uint32_t i = 0; wanted && i < count; i++) {
         query_check(exec->query);
         ArenaMark mark = arena_mark(worker->scratch);
-        Batch *batch = page_store_read(store, worker->scratch, pages[i]);
+        Batch *batch = page_store_read_coded(store, worker->scratch, pages[i]);
         batch->partition = partition;
         batch->position = position;
         position += batch->row_count;

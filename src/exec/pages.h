@@ -26,6 +26,8 @@ void page_store_compact(PageStore *store);
 Page *page_store_add(PageStore *store, Worker *worker, const Batch *batch);
 /* The page's rows as flat vectors. They last until the arena is rewound or the store is destroyed. */
 Batch *page_store_read(const PageStore *store, Arena *arena, const Page *page);
+/* Likewise, but strings that the page holds as a dictionary stay one. */
+Batch *page_store_read_coded(const PageStore *store, Arena *arena, const Page *page);
 /* A copy of the pages' rows as one batch. */
 Batch *pages_concatenate(const PageStore *store, Arena *arena, PageList pages);
 /* Gives back a page's memory, from any thread. Only once the store is no longer added to or spilled. */

@@ -46,16 +46,24 @@ static uint8_t *next_nulls(VectorBuilder *builder) {
     return builder->nulls + builder->count;
 }
 
+enum { STRING_COPY_STEP = 48 };
+
+/* Most strings are short enough for one fixed copy, which may write past their end. */
+static ALWAYS_INLINE char *string_bytes_copy(char *out, const char *end, const char *bytes, uint32_t length) {
+    return length <= STRING_COPY_STEP && end - out >= STRING_COPY_STEP ? memcpy(out, bytes, STRING_COPY_STEP)
+                                                                       : memcpy(out, bytes, length);
+}
+
 void strings_own(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count) {
     size_t bytes = 0;
     for (uint32_t i = 0; nulls && i < count; i++)
         if (nulls[i]) strings[i] = (String){0};
     for (uint32_t i = 0; i < count; i++) bytes += strings[i].length > STRING_INLINE_BYTES ? strings[i].length : 0;
     if (!bytes) return;
-    char *heap = arena_alloc(arena, bytes);
+    char *heap = arena_alloc(arena, bytes), *end = heap + bytes;
     for (uint32_t i = 0; i < count; i++) {
         if (strings[i].length <= STRING_INLINE_BYTES) continue;
-        strings[i].pointer = memcpy(heap, strings[i].pointer, strings[i].length);
+        strings[i].pointer = string_bytes_copy(heap, end, strings[i].pointer, strings[i].length);
         heap += strings[i].length;
     }
 }

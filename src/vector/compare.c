@@ -44,6 +44,20 @@ static ALWAYS_INLINE void same_ints(const void *a, const void *b, const uint32_t
     for (size_t i = 0; i < count; i++) same[i] = load_int(a, i, width) == load_int(b, i, width);
 }
 
+/* Up to this length, three overlapping steps compare a long string without a branch that waits for its bytes. */
+enum { STEP_BYTES = 16, STEPPED_BYTES = 3 * STEP_BYTES };
+
+static ALWAYS_INLINE uint64_t step_difference(const char *a, const char *b, size_t offset) {
+    return (load_u64(a + offset) ^ load_u64(b + offset)) | (load_u64(a + offset + 8) ^ load_u64(b + offset + 8));
+}
+
+static ALWAYS_INLINE bool same_string(const String *a, const String *b) {
+    if (a->words[0] != b->words[0] || a->length < STEP_BYTES || a->length > STEPPED_BYTES) return string_equal(a, b);
+    size_t last = a->length - STEP_BYTES;
+    return (step_difference(a->pointer, b->pointer, 0) | step_difference(a->pointer, b->pointer, last / 2) |
+            step_difference(a->pointer, b->pointer, last)) == 0;
+}
+
 static ALWAYS_INLINE void same_values_loop(const Vector *a, const Vector *b, uint8_t *restrict same) {
     uint32_t count = a->count;
     Storage storage = type_storage(a->type);
@@ -53,7 +67,7 @@ static ALWAYS_INLINE void same_values_loop(const Vector *a, const Vector *b, uin
         same_ints(a->values, b->values, 4, count, same);
     } else if (storage == STORAGE_STRING) {
         const String *first = a->values, *second = b->values;
-        for (uint32_t i = 0; i < count; i++) same[i] = string_equal(first + i, second + i);
+        for (uint32_t i = 0; i < count; i++) same[i] = same_string(first + i, second + i);
     } else {
         for (uint32_t i = 0; i < count; i++) same[i] = vector_compare_rows(a, i, b, i) == 0;
     }

@@ -2,7 +2,9 @@
  * NULLs; the NULL flags if so; the values; then, for strings, the size and bytes of the long ones, whose views hold
  * offsets into those bytes, and for nested types the children.
  * A narrowed column has, in place of its values, a base and each integer's distance from it. For strings those integers
- * are the lengths, and the size and bytes of all the strings follow. */
+ * are the lengths, and the size and bytes of all the strings follow.
+ * Strings that came as a small dictionary have, in place of their values, a narrow code each and then the entries as a
+ * column. */
 #include "vector/page.h"
 
 #include "base/cpu.h"
@@ -10,7 +12,8 @@
 
 typedef struct ColumnHeader {
     uint32_t count;
-    uint16_t has_nulls, narrow_width; /* The width is 0 unless the column is narrowed. */
+    uint16_t has_nulls;
+    uint8_t narrow_width, code_width; /* 0 unless the column is narrowed, or coded. */
 } ColumnHeader;
 
 typedef struct Narrowing {
@@ -24,31 +27,58 @@ static size_t padded(size_t bytes) {
     return ROUND_UP(bytes, 8);
 }
 
+static size_t long_bytes(const String *string) {
+    return string->length > STRING_INLINE_BYTES ? string->length : 0;
+}
+
 static size_t long_string_bytes(const Vector *flat) {
-    const String *strings = flat->values;
     size_t bytes = 0;
-    for (uint32_t i = 0; i < flat->count; i++) bytes += strings[i].length > STRING_INLINE_BYTES ? strings[i].length : 0;
+    for (uint32_t i = 0; i < flat->count; i++) bytes += long_bytes((const String *)flat->values + i);
     return bytes;
 }
 
-static size_t column_bytes(const Vector *flat) {
-    size_t bytes = sizeof(ColumnHeader) + (flat->nulls ? padded(flat->count) : 0);
-    bytes += padded((size_t)flat->count * flat->width);
-    if (type_storage(flat->type) == STORAGE_STRING) bytes += sizeof(uint64_t) + padded(long_string_bytes(flat));
-    for (uint32_t i = 0; i < flat->type->fields.count; i++) bytes += column_bytes(flat->children[i]);
+/* 0 for a column that is not worth coding. */
+static uint8_t code_width(const Vector *column) {
+    enum { LEAST_ROWS_PER_ENTRY = 4 };
+    if (column->form == VECTOR_FLAT || type_storage(column->type) != STORAGE_STRING) return 0;
+    size_t entry_count = column->entries->count;
+    return entry_count * LEAST_ROWS_PER_ENTRY > column->count || entry_count >> 16 ? 0 : entry_count >> 8 ? 2 : 1;
+}
+
+static size_t column_bytes(const Vector *column) {
+    size_t bytes = sizeof(ColumnHeader) + (column->nulls ? padded(column->count) : 0);
+    if (code_width(column))
+        return bytes + padded((size_t)column->count * code_width(column)) + column_bytes(column->entries);
+    bytes += padded((size_t)column->count * column->width);
+    if (type_storage(column->type) == STORAGE_STRING) bytes += sizeof(uint64_t) + padded(long_string_bytes(column));
+    for (uint32_t i = 0; i < column->type->fields.count; i++) bytes += column_bytes(column->children[i]);
+    return bytes;
+}
+
+/* What a coded column takes once each row has a string of its own. */
+static size_t decoded_bytes(const Vector *coded) {
+    const String *entries = coded->entries->values;
+    size_t bytes = coded->count * sizeof(String);
+    if (long_string_bytes(coded->entries) == 0) return bytes;
+    for (uint32_t i = 0; i < coded->count; i++) bytes += long_bytes(entries + (coded->indices ? coded->indices[i] : 0));
     return bytes;
 }
 
 PagePlan page_plan(Arena *scratch, const Batch *batch) {
-    Batch *flat = batch_new(scratch, batch->column_count, batch->row_count);
-    size_t bytes = sizeof(uint64_t);
+    Batch *ready = batch_new(scratch, batch->column_count, batch->row_count);
+    PagePlan plan = {ready, sizeof(uint64_t), sizeof(uint64_t)};
     for (uint32_t i = 0; i < batch->column_count; i++) {
-        /* Copying drops the elements that no row refers to. */
         const Vector *column = batch->columns[i];
-        flat->columns[i] = type_is_nested(column->type) ? vector_copy(scratch, column) : vector_flat(scratch, column);
-        bytes += column_bytes(flat->columns[i]);
+        bool is_coded = code_width(column);
+        /* Copying drops the elements that no row refers to. */
+        ready->columns[i] = is_coded                       ? column
+                            : type_is_nested(column->type) ? vector_copy(scratch, column)
+                                                           : vector_flat(scratch, column);
+        size_t bytes = column_bytes(ready->columns[i]);
+        plan.bytes += bytes;
+        plan.unpacked_bytes += is_coded ? MAX(decoded_bytes(column), bytes) : bytes;
     }
-    return (PagePlan){flat, bytes, bytes};
+    return plan;
 }
 
 static ALWAYS_INLINE Narrowing narrowing_for(const Vector *integers, const uint32_t width) {
@@ -84,7 +114,7 @@ void page_compact(Arena *scratch, PagePlan *plan) {
     for (uint32_t i = 0; i < plan->batch->column_count && plan->batch->row_count; i++) {
         const Vector *flat = plan->batch->columns[i];
         Storage storage = type_storage(flat->type);
-        if (storage != STORAGE_STRING && (storage != STORAGE_INT || flat->width < 4)) continue;
+        if (code_width(flat) || (storage != STORAGE_STRING && (storage != STORAGE_INT || flat->width < 4))) continue;
         Narrowing narrowing = storage == STORAGE_STRING ? narrow_strings(scratch, flat) : measure(flat);
         if (narrowing.width == flat->width) continue;
         narrowings[i] = narrowing;
@@ -172,9 +202,18 @@ static char *pack_narrowed(char *out, const Vector *flat, Narrowing narrowing) {
     return end;
 }
 
+static char *pack_codes(char *out, const Vector *coded) {
+    size_t bytes = padded((size_t)coded->count * code_width(coded));
+    memset(out, 0, bytes);
+    if (coded->indices) shift_integers(out, code_width(coded), coded->indices, sizeof(uint32_t), coded->count, 0);
+    return out + bytes;
+}
+
 static char *pack_column(char *out, const Vector *flat, Narrowing narrowing) {
-    out = put(out, &(ColumnHeader){flat->count, flat->nulls != NULL, (uint16_t)narrowing.width}, sizeof(ColumnHeader));
+    ColumnHeader header = {flat->count, flat->nulls != NULL, (uint8_t)narrowing.width, code_width(flat)};
+    out = put(out, &header, sizeof header);
     if (flat->nulls) out = put(out, flat->nulls, flat->count);
+    if (header.code_width) return pack_column(pack_codes(out, flat), flat->entries, (Narrowing){0});
     if (narrowing.width) return pack_narrowed(out, flat, narrowing);
     if (type_storage(flat->type) == STORAGE_STRING) return pack_strings(out, flat);
     out = put(out, flat->values, (size_t)flat->count * flat->width);
@@ -226,6 +265,13 @@ static void *unpack_narrowed(Arena *arena, const char **cursor, const Type *type
 static const Vector *unpack_column(Arena *arena, const char **cursor, const Type *type) {
     ColumnHeader header = *(const ColumnHeader *)take(cursor, sizeof header);
     const uint8_t *nulls = header.has_nulls ? (const uint8_t *)take(cursor, header.count) : NULL;
+    if (header.code_width) {
+        uint32_t *codes = arena_array(arena, uint32_t, header.count);
+        shift_integers(codes, sizeof *codes, take(cursor, (size_t)header.count * header.code_width), header.code_width,
+                       header.count, 0);
+        return vector_add_nulls(arena, vector_select(arena, unpack_column(arena, cursor, type), codes, header.count),
+                                nulls);
+    }
     if (header.narrow_width)
         return vector_wrap(arena, type, header.count, unpack_narrowed(arena, cursor, type, header), nulls);
     Vector *vector =
@@ -237,9 +283,15 @@ static const Vector *unpack_column(Arena *arena, const char **cursor, const Type
     return vector;
 }
 
-Batch *page_unpack(Arena *arena, const void *page, const Type *const *types, uint32_t column_count) {
+Batch *page_unpack_coded(Arena *arena, const void *page, const Type *const *types, uint32_t column_count) {
     const char *cursor = page;
     Batch *batch = batch_new(arena, column_count, (uint32_t)load_u64(take(&cursor, sizeof(uint64_t))));
     for (uint32_t i = 0; i < column_count; i++) batch->columns[i] = unpack_column(arena, &cursor, types[i]);
+    return batch;
+}
+
+Batch *page_unpack(Arena *arena, const void *page, const Type *const *types, uint32_t column_count) {
+    Batch *batch = page_unpack_coded(arena, page, types, column_count);
+    for (uint32_t i = 0; i < column_count; i++) batch->columns[i] = vector_flat(arena, batch->columns[i]);
     return batch;
 }

@@ -19,3 +19,5 @@ void page_compact(Arena *scratch, PagePlan *plan);
 void page_pack(PagePlan plan, void *out);
 /* Flat vectors that point into the page. Pages are miter's own, so their content is trusted. */
 Batch *page_unpack(Arena *arena, const void *page, const Type *const *types, uint32_t column_count);
+/* Likewise, but strings that the page holds as a dictionary stay one. */
+Batch *page_unpack_coded(Arena *arena, const void *page, const Type *const *types, uint32_t column_count);

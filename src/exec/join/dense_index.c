@@ -4,7 +4,6 @@
  *     words 3 5 5 8  =>  bits 101001, starts 0 1 3 4. */
 #include "base/cpu.h"
 #include "exec/join/index.h"
-#include "vector/gather.h"
 
 enum { MOST_SLICES = 8, PICK_ROWS = 1024 };
 
@@ -44,18 +43,13 @@ static ALWAYS_INLINE void rank_words_loop(const DenseIndex *index, const int64_t
 SIMD_KERNEL(void, rank_words, (const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges),
             (index, words, count, ranges))
 
-static void prefetch_ranks(const uint32_t *by_rank, const RowRange *ranges, uint32_t count) {
-    for (size_t i = 0; by_rank && i < count; i++) __builtin_prefetch(by_rank + ranges[i].first, 0, 2);
-}
-
 void dense_index_find(const DenseIndex *index, const int64_t *words, uint32_t count, RowRange *ranges) {
     rank_words(index, words, count, ranges);
-    const uint32_t *rows = index->rows, *starts = index->starts;
-    if (index->is_large) prefetch_ranks(rows ? rows : starts, ranges, count);
-    for (size_t i = 0; rows && i < count; i++) ranges[i].first = rows[ranges[i].first];
-    for (size_t i = 0; starts && i < count; i++) {
-        const uint32_t *start = starts + ranges[i].first;
-        ranges[i] = (RowRange){start[0], (start[1] - start[0]) & -ranges[i].count};
+    if (index->starts) ranges_of_groups(index->starts, index->is_large, ranges, count);
+    const uint32_t *rows = index->rows;
+    for (size_t i = 0; rows && i < count; i++) {
+        if (index->is_large && i + PREFETCH_ROWS < count) __builtin_prefetch(rows + ranges[i + PREFETCH_ROWS].first);
+        ranges[i].first = rows[ranges[i].first];
     }
 }
 
@@ -154,16 +148,15 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
 
 typedef struct Carrying {
     uint32_t *rows;
-    const uint32_t *values;
+    const Cargo *cargo;
 } Carrying;
 
 static void carry_span(void *argument, Worker *worker, uint32_t first, uint32_t count) {
     const Carrying *work = argument;
-    const uint32_t *rows = arena_copy(worker->scratch, work->rows + first, count * sizeof *rows);
-    values_gather(work->rows + first, work->values, sizeof *rows, rows, count);
+    cargo_pack(work->cargo, worker->scratch, work->rows + first, count);
 }
 
-bool dense_index_carry(Crew crew, const DenseIndex *index, uint32_t group_count, const uint32_t *values) {
-    if (index->rows) crew_run_spans(crew, group_count, carry_span, &(Carrying){(uint32_t *)index->rows, values});
+bool dense_index_carry(Crew crew, const DenseIndex *index, uint32_t group_count, const Cargo *cargo) {
+    if (index->rows) crew_run_spans(crew, group_count, carry_span, &(Carrying){(uint32_t *)index->rows, cargo});
     return index->rows != NULL;
 }

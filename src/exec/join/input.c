@@ -4,6 +4,8 @@
 #include "exec/join/output.h"
 #include "vector/compare.h"
 
+enum { LEAST_ROWS_TO_COMPACT = 1 << 18 };
+
 static void count_kept(JoinInput *input, uint64_t bytes, uint64_t rows) {
     bytes += atomic_fetch_add(&input->kept_bytes, bytes);
     rows += atomic_fetch_add(&input->kept_rows, rows);
@@ -58,6 +60,13 @@ JoinInput *join_input_create(const Join *join, uint32_t side, int64_t most_kept_
         .exchange = exchange_create(exec, columns_types(exec->arena, columns), columns.count,
                                     join->terms.keys.count ? bucket_count : 1, metrics),
     };
+    /* Fresh memory costs more than making the views again. */
+    bool is_large = plan_input(join->plan, side)->estimated_rows >= LEAST_ROWS_TO_COMPACT;
+    list_each (column, columns)
+        if (is_large && type_storage(column->type) == STORAGE_STRING) {
+            page_store_compact(input->kept->store);
+            page_store_compact(input->exchange->store);
+        }
     return input;
 }
 

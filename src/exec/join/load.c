@@ -1,7 +1,10 @@
 #include "exec/join/load.h"
 
+#include "exec/join/string_codes.h"
 #include "vector/builder.h"
 #include "vector/gather.h"
+
+enum { LEAST_ROWS_TO_CODE = 4 * BATCH_MAX_ROWS };
 
 typedef struct Loading {
     const JoinSide *side;
@@ -13,8 +16,9 @@ typedef struct Loading {
     Arena *arena;
     Vector **columns;
     atomic_bool *has_nulls;
-    Arena **null_arenas;   /* Per column, since most NULL flags turn out not to be needed. */
-    const Vector **nested; /* Copies of nested columns, per page and column, which one thread then joins up. */
+    Arena **null_arenas;       /* Per column, since most NULL flags turn out not to be needed. */
+    const Vector **nested;     /* Copies of nested columns, per page and column, which one thread then joins up. */
+    const StringCodes **codes; /* Per column. A coded column is loaded as integers. */
 } Loading;
 
 static void load_column(const Loading *loading, Worker *worker, Arena **heap, uint32_t page, uint32_t index,
@@ -27,9 +31,11 @@ static void load_column(const Loading *loading, Worker *worker, Arena **heap, ui
         loading->nested[(size_t)page * loading->side->prepared.count + index] = vector_copy(*heap, source);
         return;
     }
-    source = vector_flat(worker->scratch, source);
-    void *values =
-        memcpy((char *)column->values + first * column->width, source->values, (size_t)source->count * column->width);
+    void *values = (char *)column->values + first * column->width;
+    if (loading->codes[index])
+        string_codes_find(loading->codes[index], worker->scratch, source, values);
+    else
+        memcpy(values, vector_flat(worker->scratch, source)->values, (size_t)source->count * column->width);
     if (points_elsewhere) strings_own(*heap, values, source->nulls, source->count);
     if (source->nulls && memchr(source->nulls, 1, source->count)) {
         memcpy(column->nulls + first, source->nulls, source->count);
@@ -44,7 +50,7 @@ static bool load_pages(void *argument, Worker *worker, uint32_t run) {
     Arena *heap = NULL;
     for (uint32_t page = loading->starts.items[run]; page < loading->starts.items[run + 1]; page++) {
         ArenaMark mark = arena_mark(worker->scratch);
-        const Batch *batch = page_store_read(loading->store, worker->scratch, loading->pages.items[page]);
+        const Batch *batch = page_store_read_coded(loading->store, worker->scratch, loading->pages.items[page]);
         batch = join_prepare(loading->side, worker, batch);
         for (uint32_t i = 0; i < batch->column_count; i++)
             if (loading->columns[i]) load_column(loading, worker, &heap, page, i, batch->columns[i]);
@@ -54,12 +60,20 @@ static bool load_pages(void *argument, Worker *worker, uint32_t run) {
     return true;
 }
 
+static const Vector *coded_column(Arena *arena, const Vector *entries, const Vector *codes) {
+    Vector *coded = arena_new(arena, Vector);
+    *coded = (Vector){entries->type,      VECTOR_DICTIONARY,       codes->count, codes->nulls, entries->width,
+                      .entries = entries, .indices = codes->values};
+    return coded;
+}
+
 static const Vector *finish_column(const Loading *loading, uint32_t index) {
     Vector *column = loading->columns[index];
     if (!loading->has_nulls[index]) {
         arena_destroy(loading->null_arenas[index]);
         column->nulls = NULL;
     }
+    if (loading->codes[index]) return coded_column(loading->arena, string_codes_entries(loading->codes[index]), column);
     if (!type_is_nested(column->type)) return column;
     VectorBuilder *builder = builder_create(loading->arena, column->type, column->count);
     for (size_t page = 0; page < loading->pages.count; page++) {
@@ -69,10 +83,15 @@ static const Vector *finish_column(const Loading *loading, uint32_t index) {
     return builder_finish(builder);
 }
 
-static bool is_key(const JoinSide *side, uint32_t index) {
-    list_each (key, side->keys)
-        if (*key == index) return true;
+static bool is_among(IndexList places, uint32_t index) {
+    list_each (place, places)
+        if (*place == index) return true;
     return false;
+}
+
+static bool may_be_coded(const JoinSide *side, uint32_t index) {
+    return index < side->input.count && type_storage(side->input.items[index].type) == STORAGE_STRING &&
+           !is_among(side->keys, index) && !is_among(side->bounds, index);
 }
 
 LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
@@ -89,13 +108,17 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
                        arena_zeros(arrays, Vector *, column_count),
                        arena_zeros(arrays, atomic_bool, column_count),
                        arena_array(arrays, Arena *, column_count),
-                       arena_array(arrays, const Vector *, (size_t)pages.count *column_count)};
+                       arena_array(arrays, const Vector *, (size_t)pages.count *column_count),
+                       arena_zeros(arrays, const StringCodes *, column_count)};
     for (uint32_t i = 0; i < pages.count; i++)
         loading.first_rows[i + 1] = loading.first_rows[i] + pages.items[i]->row_count;
     Batch *batch = batch_new(arena, column_count, loading.first_rows[pages.count]);
     for (uint32_t i = 0; i < column_count; i++) {
-        if (mode == LOAD_KEYS && !is_key(side, i)) continue;
-        loading.columns[i] = vector_new(arrays, side->prepared.items[i].type, batch->row_count);
+        if (mode == LOAD_KEYS && !is_among(side->keys, i)) continue;
+        if (!crew.alone && batch->row_count >= LEAST_ROWS_TO_CODE && may_be_coded(side, i))
+            loading.codes[i] = string_codes_create(crew, arena, store, pages, i);
+        loading.columns[i] =
+            vector_new(arrays, loading.codes[i] ? type_of(TYPE_INT) : side->prepared.items[i].type, batch->row_count);
         loading.null_arenas[i] = arena_create(arrays);
         loading.columns[i]->nulls = arena_alloc(loading.null_arenas[i], batch->row_count);
     }
@@ -115,8 +138,8 @@ static void reorder_span(void *argument, Worker *worker, uint32_t first, uint32_
     for (uint32_t i = 0; i < work->from->column_count; i++) {
         const Vector *from = work->from->columns[i], *to = work->to->columns[i];
         if (type_is_nested(from->type)) continue;
-        values_gather((char *)to->values + (size_t)first * to->width, from->values, to->width, work->order + first,
-                      count);
+        values_gather((char *)to->values + (size_t)first * to->width, from->entries ? from->indices : from->values,
+                      to->width, work->order + first, count);
         if (from->nulls) values_gather(to->nulls + first, from->nulls, 1, work->order + first, count);
     }
 }
@@ -130,11 +153,15 @@ void rows_reorder(Crew crew, LoadedRows *rows, const uint32_t *order, uint32_t c
             batch->columns[i] = vector_gather(rows->arena, from, order, count);
             continue;
         }
-        Vector *to = vector_new(arrays, from->type, count);
+        Vector *to = vector_new(arrays, from->entries ? type_of(TYPE_INT) : from->type, count);
         if (from->nulls) to->nulls = arena_alloc(arrays, count);
         batch->columns[i] = to;
     }
     crew_run_spans(crew, count, reorder_span, &(Reordering){rows->batch, batch, order});
+    for (uint32_t i = 0; i < batch->column_count; i++) {
+        const Vector *entries = rows->batch->columns[i]->entries;
+        if (entries) batch->columns[i] = coded_column(rows->arena, entries, batch->columns[i]);
+    }
     arena_destroy(rows->arrays);
     *rows = (LoadedRows){rows->arena, arrays, batch};
 }

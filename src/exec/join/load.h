@@ -6,7 +6,7 @@
 typedef struct LoadedRows {
     Arena *arena;  /* Owns it all. */
     Arena *arrays; /* A child that holds the values and NULL flags, so that reordering can free the old ones. */
-    Batch *batch;  /* Prepared and flat. */
+    Batch *batch;  /* Prepared. Flat, except that strings which are not keys may be coded: see string_codes.h. */
 } LoadedRows;
 
 typedef enum LoadMode {

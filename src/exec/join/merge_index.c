@@ -159,10 +159,7 @@ void merge_index_find(const MergeIndex *index, Arena *scratch, const int64_t *wo
     uint32_t within = words[count - 1] <= last ? count : (uint32_t)search(words, count, last + 1);
     RowRange *sorted = order ? arena_array(scratch, RowRange, count) : ranges;
     if (within) merge(index, words, within, sorted);
-    for (size_t i = 0; local.starts && i < within; i++) {
-        const uint32_t *start = local.starts + sorted[i].first;
-        sorted[i] = (RowRange){start[0], (start[1] - start[0]) & -sorted[i].count};
-    }
+    if (local.starts) ranges_of_groups(local.starts, false, sorted, within);
     memset(sorted + within, 0, (count - within) * sizeof *sorted);
     for (size_t i = 0; order && i < count; i++) ranges[order[i]] = sorted[i];
 }

@@ -51,13 +51,10 @@ static Batch *pick_pairs(const Matching *work, const Picks *picks, Selection pro
     out->partition = work->probe->partition;
     out->position = work->probe->position;
     pick_columns(scratch, picks, !work->join->build_side, probe, out);
-    if (work->table->carries) {
-        uint32_t target = picks->targets[work->join->build_side].items[0];
-        out->columns[target] =
-            vector_wrap(scratch, work->join->plan->output.items[target].type, count, build.rows, NULL);
-    } else {
-        pick_columns(scratch, picks, work->join->build_side, build, out);
-    }
+    IndexList targets = picks->targets[work->join->build_side];
+    for (uint32_t i = 0; work->table->cargo && i < targets.count; i++)
+        out->columns[targets.items[i]] = cargo_unpack(work->table->cargo, i, scratch, build.rows, count);
+    if (!work->table->cargo) pick_columns(scratch, picks, work->join->build_side, build, out);
     return out;
 }
 
@@ -103,10 +100,10 @@ static uint32_t judge_pairs(const Matching *work, Selection *probe, Selection *b
 static void set_flags(uint8_t *flags, Selection selection, uint32_t count) {
     if (!flags) return;
     if (!selection.rows) memset(flags + selection.first, 1, selection.repeats ? 1 : count);
-    uint8_t spare;
-    for (uint32_t i = 0; selection.rows && i < count; i++) {
-        uint8_t *flag = flags + selection.rows[i];
-        *(*flag ? &spare : flag) = 1;
+    const uint32_t *rows = selection.rows;
+    for (size_t i = 0; rows && i < count; i++) {
+        if (i + PREFETCH_ROWS < count) __builtin_prefetch(flags + rows[i + PREFETCH_ROWS]);
+        if (!flags[rows[i]]) flags[rows[i]] = 1;
     }
 }
 

@@ -4,7 +4,7 @@
 #include "vector/compare.h"
 
 enum {
-    INDEX_BYTES_PER_ROW = 56,    /* Words, a hash table's lines, and its entries while it is built. */
+    INDEX_BYTES_PER_ROW = 40,    /* Words, a hash table's lines, and its entries while it is built. */
     LEAST_FAN_OUT_FOR_BAND = 4,  /* Below this, judging each pair is cheaper than sorting and searching. */
     MOST_DICTIONARY_ROWS = 4096, /* Up to this, computing once per build row pays for any large probe side. */
 };
@@ -40,7 +40,8 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
     build->words_last = build->words == indexed->columns[side->keys.items[0]]->values;
     build->any_row_will_do = table->code.exact && !join->emits_pairs && !table->matched && !join->residual.condition;
     const Vector *words = vector_wrap(build->scratch, type_of(TYPE_LONG), build->row_count, build->words, NULL);
-    KeyRange range = key_range_measure(build->crew, build->scratch, words);
+    KeyRange range =
+        table->code.exact ? key_range_measure(build->crew, build->scratch, words) : (KeyRange){INT64_MIN, INT64_MAX};
     bool is_dense = key_range_is_dense(range, build->row_count);
     if (method == BY_MERGING || (method == BY_MERGING_IF_ORDERED && range.ascending && !is_dense)) {
         table->merge = merge_index_build(build, range.ascending);
@@ -124,22 +125,29 @@ JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, Index
     }
     arena_destroy(scratch);
     for (uint32_t i = 0; !crew.alone && row_count <= MOST_DICTIONARY_ROWS && i < rows.batch->column_count; i++)
-        ((Vector *)table->rows.batch->columns[i])->dictionary_id = vector_next_dictionary_id();
+        if (table->rows.batch->columns[i]->form == VECTOR_FLAT)
+            ((Vector *)table->rows.batch->columns[i])->dictionary_id = vector_next_dictionary_id();
     return table;
 }
 
 void join_table_carry(Crew crew, const Join *join, JoinTable *table, double probe_rows) {
-    enum { LEAST_PROBES_PER_ROW = 3 };
+    enum { LEAST_PROBES_PER_ROW = 2 };
     IndexList wanted = join->output.sources[join->build_side];
     bool needs_rows = table->matched || table->residual->condition || !table->code.exact;
-    if (!table->unique || needs_rows || !join->emits_pairs || wanted.count != 1) return;
-    const Vector *column = table->rows.batch->columns[wanted.items[0]];
-    if (column->width != sizeof(uint32_t) || column->nulls || column->count * sizeof(uint32_t) < CACHED_BYTES / 2 ||
-        probe_rows < (double)LEAST_PROBES_PER_ROW * column->count)
+    if (!table->unique || needs_rows || !join->emits_pairs || !(table->hash || table->dense)) return;
+    size_t row_count = table->indexed_count;
+    if (row_count * wanted.count * sizeof(uint32_t) < CACHED_BYTES / 2 ||
+        probe_rows < (double)(LEAST_PROBES_PER_ROW * row_count))
         return;
-    if (table->hash) hash_index_carry(crew, table->hash, column->values);
-    table->carries =
-        table->hash || (table->dense && dense_index_carry(crew, table->dense, table->group_count, column->values));
+    const Cargo *cargo = cargo_create(crew, table->rows.arena, table->rows.batch, wanted,
+                                      table->hash ? hash_index_room(table->hash) : UINT32_MAX);
+    if (cargo && table->hash) hash_index_carry(crew, table->hash, cargo);
+    if (cargo && (table->hash || dense_index_carry(crew, table->dense, table->group_count, cargo)))
+        table->cargo = cargo;
+}
+
+void join_table_shed(JoinTable *table) {
+    if (table->cargo) arena_reset(table->rows.arrays);
 }
 
 void join_table_destroy(JoinTable *table) {

@@ -23,18 +23,19 @@ typedef struct JoinTable {
     const BandIndex *band;
 
     uint32_t group_count;
-    bool unique;       /* No range has more than one row. */
-    bool mixed_groups; /* Some rows with unequal keys share a hash, so keys are compared for each pair. */
-    double fan_out;    /* The size of the group that a build row is in, on average. */
-    bool carries;      /* See join_table_carry. */
+    bool unique;        /* No range has more than one row. */
+    bool mixed_groups;  /* Some rows with unequal keys share a hash, so keys are compared for each pair. */
+    double fan_out;     /* The size of the group that a build row is in, on average. */
+    const Cargo *cargo; /* If the index gives that in place of row numbers. */
     const Residual *residual;
 } JoinTable;
 
 /* Takes the rows over. */
 JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, IndexMethod method);
-/* Where the join wants just one 4-byte column of a large table with unique keys, puts that column's values in the index
- * in place of row numbers. That saves each probe one cache miss of two. */
+/* Puts the columns that the join wants in the index, if they fit and that pays. */
 void join_table_carry(Crew crew, const Join *join, JoinTable *table, double probe_rows);
+/* Frees the columns if no probe will read them. */
+void join_table_shed(JoinTable *table);
 void join_table_destroy(JoinTable *table);
 /* About the most memory that making a table takes, besides its pages. */
 size_t join_table_cost(uint64_t page_bytes, uint64_t row_count);
