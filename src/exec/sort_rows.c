@@ -431,3 +431,23 @@ uint32_t sort_rows_before(Arena *scratch, const Vector *const *keys, const SortK
     }
     return kept;
 }
+
+/* Wide decimals that fit 64 bits get the codes that they would have in a narrow vector. */
+static void load_clamped_codes(const Key *key, uint64_t *codes) {
+    const int128_t *values = key->vector->values;
+    for (size_t i = 0; i < key->vector->count; i++) {
+        uint64_t code = (uint64_t)(int64_t)MIN(MAX(values[i], (int128_t)INT64_MIN), (int128_t)INT64_MAX) ^ SIGN_BIT;
+        codes[i] = key->descending ? ~code : code;
+    }
+}
+
+const uint64_t *sort_leading_codes(Arena *arena, const Vector *key, SortKey order) {
+    const Key *flat = keys_prepare(arena, &key, &order, 1);
+    uint64_t *codes = arena_array(arena, uint64_t, key->count), null_code = order.nulls_first ? 0 : UINT64_MAX;
+    if (flat->storage == STORAGE_INT128 && flat->vector->width == sizeof(int128_t))
+        load_clamped_codes(flat, codes);
+    else
+        load_codes(flat, NULL, key->count, 0, codes);
+    for (size_t i = 0; key->nulls && i < key->count; i++) codes[i] = key->nulls[i] ? null_code : codes[i];
+    return codes;
+}

@@ -16,3 +16,6 @@ uint32_t *sort_rows_around(Arena *arena, const Vector *const *keys, const SortKe
 /* Writes the rows that sort strictly before row 0 of `bound`, ascending, and returns how many. */
 uint32_t sort_rows_before(Arena *scratch, const Vector *const *keys, const SortKey *order, uint32_t key_count,
                           uint32_t row_count, const Vector *const *bound, uint32_t *rows);
+
+/* One number per row, which is less only for a row that sorts before. The type is not nested. */
+const uint64_t *sort_leading_codes(Arena *arena, const Vector *key, SortKey order);

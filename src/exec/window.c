@@ -9,6 +9,7 @@
 #include "exec/breaker.h"
 #include "exec/exchange.h"
 #include "exec/sort_rows.h"
+#include "exec/window_top.h"
 #include "exec/window_totals.h"
 #include "func/func.h"
 #include "vector/compare.h"
@@ -36,6 +37,8 @@ typedef struct Window {
     Exchange *exchange; /* NULL without partition keys. */
     Breaker *sort;      /* NULL without any keys. */
     RowSet *pages;
+    Arena *top_arena;
+    TopRanks *top; /* NULL unless only the first ranks are wanted. */
 
     /* While emitting. */
     Sink *next;
@@ -133,7 +136,7 @@ static WindowCall plan_call(Window *window, const Plan *plan, uint32_t index) {
 
 /* Computing. */
 
-static const Vector **key_vectors(Arena *arena, const WindowPlan *plan, const Batch *batch) {
+const Vector **window_key_vectors(Arena *arena, const WindowPlan *plan, const Batch *batch) {
     const Vector **keys = arena_array(arena, const Vector *, plan->keys.count);
     for (uint32_t k = 0; k < plan->keys.count; k++) keys[k] = batch->columns[plan->key_columns.items[k]];
     return keys;
@@ -144,9 +147,10 @@ static bool window_push(Sink *sink, Worker *worker, const Batch *batch) {
     Arena *scratch = worker->scratch;
     ArenaMark mark = arena_mark(scratch);
     batch = projection_run(window->projection, worker, batch);
+    if (window->top) batch = top_ranks_thin(window->top, worker, batch);
     if (window->exchange)
         exchange_add(window->exchange, worker, batch,
-                     vector_hash(scratch, key_vectors(scratch, &window->plan, batch), window->plan.partition_key_count,
+                     vector_hash(scratch, window_key_vectors(scratch, &window->plan, batch), window->plan.partition_key_count,
                                  batch->row_count));
     else
         sink_push(window->sort ? &window->sort->sink : &window->pages->sink, worker, batch);
@@ -171,7 +175,7 @@ static bool emit_sorted(const Window *window, Worker *worker, PageList pages, ui
     Arena *arena = window->working[worker->index];
     const Batch *rows = pages_concatenate(window->exchange->store, arena, pages);
     const uint32_t *order =
-        sort_rows(arena, key_vectors(arena, plan, rows), plan->keys.items, plan->keys.count, rows->row_count);
+        sort_rows(arena, window_key_vectors(arena, plan, rows), plan->keys.items, plan->keys.count, rows->row_count);
     SortedRows sorted =
         sorted_rows_in_memory(arena, window->exec->query, plan, batch_select(arena, rows, order, rows->row_count));
     return emit_segment(window, worker, pass_start(&sorted, sorted.segments, arena), partition, 0);
@@ -257,6 +261,10 @@ static void window_emit(Breaker *breaker, Sink *next) {
     Exec *exec = window->exec;
     Arena *arena = arena_create(exec->arena);
     window->next = next;
+    if (window->top && top_ranks_dropped(window->top))
+        metrics_note(exec, window->metrics, "Dropped %llu rows before the sort, as their ranks are not wanted.",
+                     (unsigned long long)top_ranks_dropped(window->top));
+    arena_destroy(window->top_arena);
     window->working = arena_array(arena, Arena *, exec->worker_count);
     for (uint32_t i = 0; i < exec->worker_count; i++) window->working[i] = arena_create(arena);
     bool wanted = !window->exchange || drain_exchange(window);
@@ -281,6 +289,8 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
 
     ColumnList columns = window->plan.columns;
     window->projection = projection_create(exec, window->exprs, input);
+    window->top_arena = arena_create(arena);
+    window->top = top_ranks_create(exec, window->top_arena, &window->plan, plan->limit);
     window->pages = row_set_create(exec, columns, metrics);
     if (window->plan.keys.count) window->sort = sort_create(exec, columns, window->plan.keys, NO_LIMIT, metrics);
     if (plan->keys.count)

@@ -93,6 +93,11 @@ typedef struct Pass {
     const Batch *other_rows;
 } Pass;
 
+/* window.c */
+
+/* The columns of plan->keys. */
+const Vector **window_key_vectors(Arena *arena, const WindowPlan *plan, const Batch *batch);
+
 /* window_segments.c */
 
 SortedRows sorted_rows_in_memory(Arena *arena, const Query *query, const WindowPlan *plan, const Batch *rows);

@@ -52,6 +52,7 @@ const Plan *optimize(Query *query, const Plan *plan) {
     if (rules) {
         plan = filter_shared(&optimizer, run_pass(&optimizer, remove_renames(&optimizer, plan), apply_rules));
         plan = prune_columns(&optimizer, share_common_subplans(&optimizer, plan), false);
+        if (query->settings->cbo_enabled) plan = fuse_aggregates(&optimizer, plan);
     }
     if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);
     if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);

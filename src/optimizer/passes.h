@@ -16,6 +16,8 @@ const Plan *inline_shared(Optimizer *optimizer, const Plan *plan, bool eagerly);
 const Plan *filter_shared(Optimizer *optimizer, const Plan *plan);
 /* Puts equal subplans under one PLAN_SHARED where computing them once is estimated to be cheaper. */
 const Plan *share_common_subplans(Optimizer *optimizer, const Plan *plan);
+/* Computes aggregates over the same tables, with other filters, from one shared set of partial groups. */
+const Plan *fuse_aggregates(Optimizer *optimizer, const Plan *plan);
 /* Drops the columns that nothing reads. With keep_shared, the columns of PLAN_SHARED nodes stay as they are. */
 const Plan *prune_columns(Optimizer *optimizer, const Plan *plan, bool keep_shared);
 

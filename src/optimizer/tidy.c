@@ -182,6 +182,38 @@ static const Plan *tidy_limit(Optimizer *optimizer, const Plan *plan) {
     return rewrite_with_input(optimizer, plan, input);
 }
 
+/* The greatest value of the column that a conjunct lets pass, or 0 if it does not say. */
+static int64_t upper_bound(const Expr *conjunct, ColumnId column) {
+    if (conjunct->kind != EXPR_COMPARE || (conjunct->op != CMP_LE && conjunct->op != CMP_LT && conjunct->op != CMP_EQ))
+        return 0;
+    const Expr *value = conjunct->args.items[0], *bound = conjunct->args.items[1];
+    if (value->kind != EXPR_COLUMN || value->column != column || bound->kind != EXPR_LITERAL ||
+        expr_is_null_literal(bound))
+        return 0;
+    return vector_int_at(bound->value, 0) - (conjunct->op == CMP_LT);
+}
+
+/* Tells a window of ranks how many of them the filter above it wants. Later rows change no earlier row's rank. */
+static const Plan *limit_ranks(Optimizer *optimizer, const Plan *filter) {
+    const Plan *window = plan_input(filter, 0);
+    if (window->kind != PLAN_WINDOW || !plan_node_is_movable(filter)) return filter;
+    list_each (call, window->exprs)
+        if (!expr_calls(*call, "row_number") && !expr_calls(*call, "rank") && !expr_calls(*call, "dense_rank"))
+            return filter;
+    ExprList conjuncts = expr_conjuncts(optimizer->arena, filter->condition);
+    const Column *ranks = window->output.items + plan_input(window, 0)->output.count;
+    for (uint32_t i = 0; i < window->exprs.count; i++) {
+        list_each (conjunct, conjuncts) {
+            int64_t bound = expr_calls(window->exprs.items[i], "dense_rank") ? 0 : upper_bound(*conjunct, ranks[i].id);
+            if (bound <= 0) continue;
+            Plan *limited = plan_clone(optimizer->arena, window);
+            limited->limit = bound;
+            return rewrite_with_input(optimizer, filter, limited);
+        }
+    }
+    return filter;
+}
+
 static const Plan *tidy_node(Optimizer *optimizer, const Plan *plan) {
     error_check_stack();
     bool is_total = plan->kind == PLAN_AGGREGATE && !plan->keys.count;
@@ -190,6 +222,7 @@ static const Plan *tidy_node(Optimizer *optimizer, const Plan *plan) {
     switch (plan->kind) {
     case PLAN_PROJECT: return absorb_project(optimizer, plan);
     case PLAN_AGGREGATE: return tidy_aggregate(optimizer, plan);
+    case PLAN_FILTER: return limit_ranks(optimizer, plan);
     case PLAN_JOIN: return tidy_join(optimizer, plan);
     case PLAN_UNION: return tidy_union(optimizer, plan);
     case PLAN_LIMIT: return tidy_limit(optimizer, plan);

@@ -243,6 +243,7 @@ static void print_window(Buffer *out, const Plan *plan) {
         buffer_putc(out, ')');
     }
     buffer_putc(out, ']');
+    if (plan->limit) buffer_printf(out, ", ranks up to %" PRId64, plan->limit);
 }
 
 static void print_repartition(Buffer *out, const Plan *plan) {
