@@ -105,22 +105,27 @@ static ALWAYS_INLINE bool insert_entries_loop(const Filling *filling, LineSearch
     const Entry *entries = filling->draft->entries;
     Part part = filling->part;
     uint8_t *restrict used = filling->used;
-    uint32_t *restrict places = filling->places, group_count = 0;
+    uint32_t *restrict places = filling->places, group_count = filling->draft->row_count;
     uint64_t mask = high_mask(index.high_bits);
     for (size_t i = 0, count = filling->draft->row_count; i < count; i++) {
         uint64_t hash = entries[i].hash, rest = hash << index.high_bits;
-        Line *line = home_line(part, hash, index.part_bits);
-        uint32_t slot, taken;
+        Line *line = home_line(part, fraction_of(hash, index.part_bits));
+        uint32_t slot;
         for (uint32_t distance = 0;; distance++, line = next_line(part, line)) {
-            taken = used[line - part.lines];
-            slot = MIN(search(line, rest, mask), taken);
-            if (slot < LINE_SLOTS) break;
+            uint8_t *taken = used + (line - part.lines);
+            /* Branches, so that where a new word goes does not wait for the search. */
+            if (UNLIKELY((slot = search(line, rest, mask)) < *taken)) {
+                group_count--;
+                break;
+            }
+            if (LIKELY(*taken < LINE_SLOTS)) {
+                slot = (*taken)++;
+                set_slot(line, slot, rest, mask, entries[i].row + 1);
+                break;
+            }
             if (distance == index.reach) return false;
             line->spills |= (uint8_t)(1U << spill_bit(hash));
         }
-        set_slot(line, slot, rest, mask, entries[i].row + 1);
-        used[line - part.lines] = (uint8_t)(taken + (slot == taken));
-        group_count += slot == taken;
         places[i] = (uint32_t)(line - part.lines) * LINE_WORDS + slot;
     }
     filling->draft->group_count = group_count;

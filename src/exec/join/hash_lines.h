@@ -49,15 +49,20 @@ static ALWAYS_INLINE uint32_t part_of(uint64_t hash, uint32_t part_bits) {
     return (uint32_t)(hash >> 32 << part_bits >> 32);
 }
 
-static ALWAYS_INLINE Line *home_line(Part part, uint64_t hash, uint32_t part_bits) {
-    return part.lines + ((hash << part_bits >> 32) * part.line_count >> 32);
+/* How far into its part a hash belongs. */
+static ALWAYS_INLINE uint32_t fraction_of(uint64_t hash, uint32_t part_bits) {
+    return (uint32_t)(hash << part_bits >> 32);
+}
+
+static ALWAYS_INLINE Line *home_line(Part part, uint32_t fraction) {
+    return part.lines + (fraction * part.line_count >> 32);
 }
 
 static ALWAYS_INLINE Line *next_line(Part part, Line *line) {
     return line + 1 == part.lines + part.line_count ? part.lines : line + 1;
 }
 
-static ALWAYS_INLINE uint32_t spill_bit(uint64_t hash) {
+static ALWAYS_INLINE uint64_t spill_bit(uint64_t hash) {
     return hash % 8;
 }
 

@@ -1,5 +1,9 @@
-/* Probes that must look at another line are put aside for the next round, so that no branch waits for memory. */
+/* A probe is cut into short loops. The fewer instructions lie between two prefetches, the more of them are under way at
+ * once; and the loops that touch no line become SIMD. Probes that must look at another line are put aside for the next
+ * round, so that no branch waits for memory. */
 #include "exec/join/hash_lines.h"
+
+enum { BLOCK_ROWS = 256 };
 
 typedef struct Probing {
     const HashIndex *index;
@@ -9,57 +13,105 @@ typedef struct Probing {
     RowRange *ranges;
 } Probing;
 
-/* What a search of a line found: the slot in the lowest byte, and above it the slot's number. In place of a slot that
- * is not there, the number ends with the line's spills. */
-static ALWAYS_INLINE uint64_t look_up(const Line *line, uint64_t rest, uint64_t mask, LineSearch search) {
-    uint32_t slot = search(line, rest, mask);
-    return (uint64_t)slot_number(line, slot, mask) << 8 | slot;
+/* The probes of a block, and what the search of a line found for each. */
+typedef struct Block {
+    uint64_t hashes[BLOCK_ROWS], words[BLOCK_ROWS];
+    Line *lines[BLOCK_ROWS];
+    uint8_t slots[BLOCK_ROWS], lows[BLOCK_ROWS];
+    size_t count;
+} Block;
+
+static ALWAYS_INLINE void find_homes(const HashIndex *index, const int64_t *words, Block *restrict block) {
+    uint32_t parts[BLOCK_ROWS], fractions[BLOCK_ROWS], part_bits = index->part_bits;
+    size_t count = block->count;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = block->hashes[i] = word_hash(words[i]);
+        parts[i] = part_of(hash, part_bits);
+        fractions[i] = fraction_of(hash, part_bits);
+    }
+    const Part *all = index->parts;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) __builtin_prefetch(block->lines[i] = home_line(all[parts[i]], fractions[i]));
 }
 
-static ALWAYS_INLINE bool goes_on(uint64_t found, uint64_t hash) {
-    return ((uint8_t)found == LINE_SLOTS) & (found >> 8 >> spill_bit(hash) & 1);
+/* Past the last slot, `lows` has the line's spills. */
+static ALWAYS_INLINE void search_lines(const HashIndex *index, Block *restrict block, uint64_t *restrict ranges,
+                                       uint8_t *restrict goes_on, LineSearch search) {
+    uint64_t mask = high_mask(index->high_bits), rests[BLOCK_ROWS];
+    size_t count = block->count;
+    for (size_t i = 0; i < count; i++) rests[i] = block->hashes[i] << index->high_bits;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const Line *line = block->lines[i];
+        size_t slot = search(line, rests[i], mask);
+        block->slots[i] = (uint8_t)slot;
+        block->words[i] = line->words[slot];
+        block->lows[i] = line->bytes[offsetof(Line, lows) + slot];
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t low = block->lows[i], is_past = (block->slots[i] + UINT64_C(1)) / LINE_WORDS;
+        uint64_t number = ((block->words[i] & mask) << LOW_BITS | low) & (is_past - 1);
+        ranges[i] = number ? number - 1 + (UINT64_C(1) << 32) : 0;
+        goes_on[i] = (uint8_t)(is_past & low >> spill_bit(block->hashes[i]));
+    }
 }
 
-static ALWAYS_INLINE uint64_t range_of(uint64_t found) {
-    uint64_t number = (uint8_t)found == LINE_SLOTS ? 0 : found >> 8;
-    return number ? (number - 1) | UINT64_C(1) << 32 : 0;
+typedef struct Pending {
+    uint32_t *rows;
+    uint64_t *hashes;
+    Line **lines;
+    size_t count;
+} Pending;
+
+static ALWAYS_INLINE void put_aside(Pending *pending, const HashIndex *index, const Block *block, uint32_t place,
+                                    uint32_t row) {
+    uint64_t hash = pending->hashes[pending->count] = block->hashes[place];
+    Line *next = next_line(index->parts[part_of(hash, index->part_bits)], block->lines[place]);
+    __builtin_prefetch(next);
+    pending->lines[pending->count] = next;
+    pending->rows[pending->count++] = row;
+}
+
+static ALWAYS_INLINE void search_again(const HashIndex *index, Pending *pending, Block *block, uint64_t *ranges,
+                                       LineSearch search) {
+    uint64_t found[BLOCK_ROWS];
+    uint8_t goes_on[BLOCK_ROWS];
+    size_t count = pending->count;
+    pending->count = 0;
+    for (size_t first = 0; first < count; first += BLOCK_ROWS) {
+        block->count = MIN(count - first, (size_t)BLOCK_ROWS);
+        memcpy(block->hashes, pending->hashes + first, block->count * sizeof *block->hashes);
+        memcpy(block->lines, pending->lines + first, block->count * sizeof(Line *));
+        search_lines(index, block, found, goes_on, search);
+        for (uint32_t i = 0; i < block->count; i++) {
+            uint32_t row = pending->rows[first + i];
+            ranges[row] = found[i];
+            if (goes_on[i]) put_aside(pending, index, block, i, row);
+        }
+    }
 }
 
 static ALWAYS_INLINE void probe_loop(const Probing *work, LineSearch search) {
     const HashIndex index = *work->index;
-    const int64_t *words = work->words;
     size_t count = work->count;
-    uint64_t *restrict hashes = arena_array(work->scratch, uint64_t, count + PREFETCH_ROWS);
-    Line **restrict homes = arena_array(work->scratch, Line *, count + PREFETCH_ROWS);
-    uint64_t *restrict found = (uint64_t *)work->ranges, mask = high_mask(index.high_bits);
-    for (size_t i = 0; i < count; i++) hashes[i] = word_hash(words[i]);
-    memset(hashes + count, 0, PREFETCH_ROWS * sizeof *hashes);
-    for (size_t i = 0; i < count + PREFETCH_ROWS; i++) {
-        homes[i] = home_line(index.parts[part_of(hashes[i], index.part_bits)], hashes[i], index.part_bits);
-        __builtin_prefetch(homes[i]);
-        if (i < PREFETCH_ROWS) continue;
-        size_t row = i - PREFETCH_ROWS;
-        found[row] = look_up(homes[row], hashes[row] << index.high_bits, mask, search);
+    uint64_t *ranges = (uint64_t *)work->ranges;
+    Pending pending = {arena_array(work->scratch, uint32_t, count), arena_array(work->scratch, uint64_t, count),
+                       arena_array(work->scratch, Line *, count)};
+    Block blocks[2];
+    uint8_t goes_on[BLOCK_ROWS];
+    uint32_t places[BLOCK_ROWS];
+    /* One block's lines arrive while the block before it is searched. */
+    for (size_t first = 0, turn = 0; first < count + BLOCK_ROWS; first += BLOCK_ROWS, turn ^= 1) {
+        Block *ahead = &blocks[turn], *block = &blocks[!turn];
+        ahead->count = first < count ? MIN(count - first, (size_t)BLOCK_ROWS) : 0;
+        if (ahead->count) find_homes(&index, work->words + first, ahead);
+        if (first == 0) continue;
+        search_lines(&index, block, ranges + first - BLOCK_ROWS, goes_on, search);
+        for (uint32_t i = 0, end = rows_where(goes_on, (uint32_t)block->count, places); i < end; i++)
+            put_aside(&pending, &index, block, places[i], (uint32_t)first - BLOCK_ROWS + places[i]);
     }
-    uint8_t *restrict flags = arena_alloc(work->scratch, count);
-    uint32_t *restrict pending = arena_array(work->scratch, uint32_t, count);
-    for (size_t i = 0; i < count; i++) flags[i] = goes_on(found[i], hashes[i]);
-    size_t pending_count = rows_where(flags, (uint32_t)count, pending);
-    for (uint32_t distance = 0; pending_count && distance < index.reach; distance++) {
-        size_t round_count = pending_count;
-        for (size_t i = 0; i < round_count; i++) {
-            uint32_t row = pending[i];
-            homes[row] = next_line(index.parts[part_of(hashes[row], index.part_bits)], homes[row]);
-            __builtin_prefetch(homes[row]);
-        }
-        pending_count = 0;
-        for (size_t i = 0; i < round_count; i++) {
-            uint32_t row = pending[pending_count] = pending[i];
-            found[row] = look_up(homes[row], hashes[row] << index.high_bits, mask, search);
-            pending_count += goes_on(found[row], hashes[row]);
-        }
-    }
-    for (size_t i = 0; i < count; i++) found[i] = range_of(found[i]);
+    for (uint32_t distance = 0; pending.count && distance < index.reach; distance++)
+        search_again(&index, &pending, blocks, ranges, search);
 }
 LINE_KERNEL(void, probe, const Probing *)
 
