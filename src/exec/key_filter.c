@@ -127,7 +127,8 @@ static void fill(Crew crew, const KeyFilter *filter, const Vector *keys, SpanBod
 
 static KeyFilter *filter_new(Arena *arena, const Vector *keys, bool has_range, KeyRange range) {
     KeyFilter *filter = arena_new(arena, KeyFilter);
-    *filter = (KeyFilter){has_range, range.min, range.max, keys->count, keys->count <= MOST_LISTED_KEYS ? keys : NULL};
+    *filter = (KeyFilter){has_range, range.min, range.max, keys->count,
+                          keys->count <= MOST_LISTED_KEYS ? vector_flat(arena, keys) : NULL};
     return filter;
 }
 

@@ -46,14 +46,6 @@ static uint8_t *next_nulls(VectorBuilder *builder) {
     return builder->nulls + builder->count;
 }
 
-enum { STRING_COPY_STEP = 48 };
-
-/* Most strings are short enough for one fixed copy, which may write past their end. */
-static ALWAYS_INLINE char *string_bytes_copy(char *out, const char *end, const char *bytes, uint32_t length) {
-    return length <= STRING_COPY_STEP && end - out >= STRING_COPY_STEP ? memcpy(out, bytes, STRING_COPY_STEP)
-                                                                       : memcpy(out, bytes, length);
-}
-
 void strings_own(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count) {
     size_t bytes = 0;
     for (uint32_t i = 0; nulls && i < count; i++)

@@ -20,3 +20,12 @@ const Vector *vector_copy(Arena *arena, const Vector *vector);
 Batch *batch_copy(Arena *arena, const Batch *batch);
 /* Copies the bytes of long strings and points the views at the copies. Empties those that nulls, if given, flags. */
 void strings_own(Arena *arena, String *strings, const uint8_t *nulls, uint32_t count);
+
+enum { STRING_COPY_STEP = 48 };
+
+/* Copies a string's bytes to room that lasts until `end`. Most are short enough for one fixed copy, which overshoots.
+ */
+static ALWAYS_INLINE char *string_bytes_copy(char *out, const char *end, const char *bytes, uint32_t length) {
+    return length <= STRING_COPY_STEP && end - out >= STRING_COPY_STEP ? memcpy(out, bytes, STRING_COPY_STEP)
+                                                                       : memcpy(out, bytes, length);
+}

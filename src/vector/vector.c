@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "vector/gather.h"
+#include "vector/string_places.h"
 
 static Vector *vector_clone(Arena *arena, const Vector *vector) {
     return arena_copy(arena, vector, sizeof *vector);
@@ -75,7 +76,8 @@ static void prefetch_strings(const String *strings, uint32_t count) {
 }
 
 const Vector *vector_flat_narrow(Arena *arena, const Vector *vector) {
-    if (vector->form == VECTOR_FLAT) return vector;
+    if (vector->form == VECTOR_FLAT)
+        return vector_has_string_places(vector) ? string_places_read(arena, vector) : vector;
     const Vector *entries = vector->entries;
     uint32_t count = vector->count;
     Vector *flat =
@@ -85,6 +87,7 @@ const Vector *vector_flat_narrow(Arena *arena, const Vector *vector) {
         values_fill(flat->values, entries->values, entries->width, count);
     else
         values_look_up(flat->values, entries->values, entries->count, entries->width, vector->indices, count);
+    if (vector_has_string_places(flat)) return string_places_read(arena, flat);
     bool is_from_afar = vector->form == VECTOR_DICTIONARY && count <= BATCH_MAX_ROWS &&
                         entries->count * sizeof(String) > CACHED_BYTES / 2;
     if (is_from_afar && type_storage(vector->type) == STORAGE_STRING) prefetch_strings(flat->values, count);

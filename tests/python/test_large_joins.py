@@ -21,6 +21,15 @@ def draw_keys(choose, numbers, count, distinct):
     return np.sort(ranks) if choose.random() < 0.4 else ranks
 
 
+def draw_tags(choose, numbers, count):
+    """Few distinct strings, or few only at first."""
+    numbered = numbers.integers(0, choose.choice([3, 700]), count)
+    if choose.random() < 0.3:
+        numbered[count // 2 :] = numbers.integers(0, 9_000, count - count // 2)
+    tags = np.char.add(choose.choice(["", "a tag of some length "]), numbered.astype(str))
+    return pa.array(tags, mask=numbers.random(count) < choose.choice([0, 0.1]))
+
+
 def write_table(path, choose, numbers, kind, distinct):
     count = choose.choice([5_000, 140_000, 300_000])
     ranks = draw_keys(choose, numbers, count, distinct)
@@ -35,6 +44,7 @@ def write_table(path, choose, numbers, kind, distinct):
     columns = {
         "k": pa.array(keys, mask=numbers.random(count) < choose.choice([0, 0, 0.002])),
         "j": ranks % 3,
+        "tag": draw_tags(choose, numbers, count),
         "lo": start,
         "hi": start + numbers.integers(0, 300, count, dtype=np.int32),
         "v": pa.array(
@@ -42,6 +52,10 @@ def write_table(path, choose, numbers, kind, distinct):
         ),
     }
     pq.write_table(pa.table(columns), path, row_group_size=choose.choice([30_000, 1_000_000]))
+
+
+def as_text(rows):
+    return [[None if cell is None else str(cell) for cell in row] for row in rows]
 
 
 def draw_query(choose):
@@ -55,6 +69,7 @@ def draw_query(choose):
     totals = "count(*), count(l.v), sum(l.lo * (l.j + 1))"
     if kind not in ("SEMI", "ANTI"):
         totals += choose.choice([", count(r.v), sum(r.v * l.lo)", ", count(r.k), sum(r.hi - l.v), max(r.lo)"])
+        totals += choose.choice(["", ", max(r.tag), count(r.tag), sum(length(l.tag) * length(r.tag))"])
     return f"SELECT {totals} FROM l {kind} JOIN r ON {condition}"
 
 
@@ -68,8 +83,72 @@ def test_agrees_with_duckdb(miter, tmp_path, seed):
         duck.execute(f"CREATE VIEW {name} AS FROM read_parquet('{tmp_path / name}')")
         views += f"CREATE TEMP VIEW {name} USING parquet OPTIONS (path '{tmp_path / name}');"
     sql = draw_query(choose)
-    expected = [[None if cell is None else str(cell) for cell in duck.execute(sql).fetchone()]]
+    expected = as_text(duck.execute(sql).fetchall())
     for strategy in ("auto", choose.choice(["broadcast", "merge", "shuffle_hash"])):
         arguments = ["--threads", choose.choice([1, 2, 5]), "--conf", f"miter.join.strategy={strategy}"]
         arguments += choose.choice([[], [], ["--memory", "8MB"]])
         assert miter.rows(views + sql, *arguments) == expected, (sql, arguments)
+
+
+def check_on_tables(miter, folder, tables, queries):
+    duck, views = duckdb.connect(), ""
+    for name, columns in tables.items():
+        pq.write_table(pa.table(columns), folder / name, row_group_size=50_000)
+        duck.execute(f"CREATE VIEW {name} AS FROM read_parquet('{folder / name}')")
+        views += f"CREATE TEMP VIEW {name} USING parquet OPTIONS (path '{folder / name}');"
+    for sql in queries:
+        assert miter.rows(views + sql) == as_text(duck.execute(sql).fetchall()), sql
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("step", [3, 9_000_000_000_007])
+def test_narrow_columns_of_a_much_used_table(miter, tmp_path, step):
+    choose, numbers, count = random.Random(step), np.random.default_rng(step), 131_071
+    dimension = {
+        "k": numbers.permutation(count) * step,
+        "tag": pa.array(
+            numbers.choice(["north", "south", "a far longer name"], count), mask=numbers.random(count) < 0.1
+        ),
+        "other": draw_tags(choose, numbers, count),
+        "small": pa.array(numbers.integers(-8, 8, count, dtype=np.int8), mask=numbers.random(count) < 0.1),
+        "far": numbers.integers(2**62, 2**62 + 64, count),
+        "wide": numbers.integers(0, 2**17, count),
+        "day": pa.array(numbers.integers(19_000, 19_300, count, dtype=np.int32)).cast(pa.date32()),
+    }
+    fact = {"k": numbers.integers(-100, count + 9_000, 600_000) * step, "v": numbers.integers(0, 9, 600_000)}
+    queries = [
+        f"SELECT {columns}, count(*), sum(v) FROM f {kind} JOIN d ON f.k = d.k GROUP BY {columns}"
+        f" ORDER BY {columns.replace(',', ' NULLS FIRST,')} NULLS FIRST LIMIT 3000"
+        for kind in ("INNER", "LEFT")
+        for columns in ("tag", "tag, small, far", "day, small", "wide", "other, wide")
+    ]
+    check_on_tables(miter, tmp_path, {"d": dimension, "f": fact}, queries)
+
+
+@pytest.mark.sanitized
+def test_string_keys_of_every_length(miter, tmp_path):
+    lengths = [0, 1, 12, 13, 16, 47, 48, 49, 65_534, 65_535, 65_536, 200_000]
+    odd = ["x" * length for length in lengths] + ["x" * 20 + "y" + "x" * 26, None]
+    left = [f"a key of some length {n}" for n in range(80_000)] + odd
+    right = [f"a key of some length {n // 2}" for n in range(100_000, 220_000)] + odd[::2]
+    queries = [
+        "SELECT count(*), count(l.k), count(r.k), sum(length(l.k)), sum(length(r.k)), min(l.k), min(r.k)"
+        f" FROM l {kind} JOIN r ON l.k {equals} r.k"
+        for kind, equals in (("INNER", "="), ("FULL", "="), ("FULL", "IS NOT DISTINCT FROM"))
+    ]
+    check_on_tables(miter, tmp_path, {"l": {"k": left}, "r": {"k": right}}, queries)
+
+
+def test_keys_that_crowd_one_line_of_the_hash_table(miter, tmp_path):
+    inverse = pow(0xD6E8FEB86659FD93, -1, 2**64)
+
+    def with_hash(value):
+        for _ in range(2):
+            value = (value ^ value >> 32) * inverse % 2**64
+        return value ^ value >> 32
+
+    # The first differ only in bits that a slot does not hold, and the second only in those that it does.
+    keys = [with_hash(n << 24) for n in range(256)] + [with_hash(n << 32) for n in range(1, 1_000)]
+    keys = np.array(keys + list(range(2**40, 2**60, 2**46)), dtype=np.uint64).view(np.int64)
+    tables = {"d": {"k": keys[::2], "v": np.arange(len(keys))[::2]}, "f": {"k": np.tile(keys, 3)}}
+    check_on_tables(miter, tmp_path, tables, ["SELECT count(*), sum(v) FROM f JOIN d ON f.k = d.k"])

@@ -123,7 +123,7 @@ static ALWAYS_INLINE bool insert_entries_loop(const Filling *filling, LineSearch
                 set_slot(line, slot, rest, mask, entries[i].row + 1);
                 break;
             }
-            if (distance == index.reach) return false;
+            if (distance == part_reach(&index, part)) return false;
             line->spills |= (uint8_t)(1U << spill_bit(hash));
         }
         places[i] = (uint32_t)(line - part.lines) * LINE_WORDS + slot;
@@ -185,8 +185,7 @@ HashIndex *hash_index_build(IndexBuild *build) {
     uint32_t high_bits = MAX(bit_length(build->row_count), (uint32_t)LOW_BITS) - LOW_BITS;
     HashIndex *index = arena_new(build->arena, HashIndex);
     Work work = {build, index, 1U << part_bits, lines_for(build->row_count >> part_bits)};
-    *index = (HashIndex){arena_array(build->arena, Part, work.part_count), part_bits, high_bits,
-                         (uint32_t)(work.least_lines >> (high_bits - part_bits)) - 1};
+    *index = (HashIndex){arena_array(build->arena, Part, work.part_count), part_bits, high_bits};
     sort_by_part(&work);
     arena_destroy(build->words_arena);
     crew_run(build->crew, work.part_count, fill_part, &work);

@@ -3,7 +3,7 @@
  * A line is one cache line with seven slots, so a probe is one load and one SIMD comparison; a full line spills into
  * the next. The hash is one-to-one and stands in for the word. Its top bits choose the line, so a slot need not hold
  * them, and holds a number in their place: that makes a table 13 bytes a row. Two hashes that differ only in those
- * bits have their homes more than `reach` lines apart, and no hash lies or is sought further than that from home. */
+ * bits have their homes more than the part's reach apart, and no hash lies or is sought further than that from home. */
 #pragma once
 
 #include "base/cpu.h"
@@ -34,7 +34,7 @@ typedef struct Part {
 
 struct HashIndex {
     Part *parts;
-    uint32_t part_bits, high_bits, reach;
+    uint32_t part_bits, high_bits;
     /* A slot's number is 1 more than its row or, if words repeat, than its place here. */
     const uint32_t *starts;
 };
@@ -56,6 +56,11 @@ static ALWAYS_INLINE uint32_t fraction_of(uint64_t hash, uint32_t part_bits) {
 
 static ALWAYS_INLINE Line *home_line(Part part, uint32_t fraction) {
     return part.lines + (fraction * part.line_count >> 32);
+}
+
+/* In lines. It is at least 24 unless the part has fewer. */
+static ALWAYS_INLINE size_t part_reach(const HashIndex *index, Part part) {
+    return (part.line_count >> (index->high_bits - index->part_bits)) - 1;
 }
 
 static ALWAYS_INLINE Line *next_line(Part part, Line *line) {

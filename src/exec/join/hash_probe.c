@@ -60,13 +60,15 @@ typedef struct Pending {
     uint32_t *rows;
     uint64_t *hashes;
     Line **lines;
-    size_t count;
+    size_t count, distance; /* The distance of the lines just searched from home. */
 } Pending;
 
 static ALWAYS_INLINE void put_aside(Pending *pending, const HashIndex *index, const Block *block, uint32_t place,
                                     uint32_t row) {
     uint64_t hash = pending->hashes[pending->count] = block->hashes[place];
-    Line *next = next_line(index->parts[part_of(hash, index->part_bits)], block->lines[place]);
+    Part part = index->parts[part_of(hash, index->part_bits)];
+    if (UNLIKELY(pending->distance == part_reach(index, part))) return;
+    Line *next = next_line(part, block->lines[place]);
     __builtin_prefetch(next);
     pending->lines[pending->count] = next;
     pending->rows[pending->count++] = row;
@@ -78,6 +80,7 @@ static ALWAYS_INLINE void search_again(const HashIndex *index, Pending *pending,
     uint8_t goes_on[BLOCK_ROWS];
     size_t count = pending->count;
     pending->count = 0;
+    pending->distance++;
     for (size_t first = 0; first < count; first += BLOCK_ROWS) {
         block->count = MIN(count - first, (size_t)BLOCK_ROWS);
         memcpy(block->hashes, pending->hashes + first, block->count * sizeof *block->hashes);
@@ -110,8 +113,7 @@ static ALWAYS_INLINE void probe_loop(const Probing *work, LineSearch search) {
         for (uint32_t i = 0, end = rows_where(goes_on, (uint32_t)block->count, places); i < end; i++)
             put_aside(&pending, &index, block, places[i], (uint32_t)first - BLOCK_ROWS + places[i]);
     }
-    for (uint32_t distance = 0; pending.count && distance < index.reach; distance++)
-        search_again(&index, &pending, blocks, ranges, search);
+    while (pending.count) search_again(&index, &pending, blocks, ranges, search);
 }
 LINE_KERNEL(void, probe, const Probing *)
 

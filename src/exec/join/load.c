@@ -3,8 +3,13 @@
 #include "exec/join/string_codes.h"
 #include "vector/builder.h"
 #include "vector/gather.h"
+#include "vector/string_places.h"
 
-enum { LEAST_ROWS_TO_CODE = 4 * BATCH_MAX_ROWS };
+enum {
+    LEAST_BATCHES_TO_CODE = 4,
+    LEAST_BATCHES_FOR_PLACES = 16,
+    OWN_HEAP_BYTES = 64 * 1024, /* A page this large gets memory that fits its strings exactly. */
+};
 
 typedef struct Loading {
     const JoinSide *side;
@@ -32,11 +37,14 @@ static void load_column(const Loading *loading, Worker *worker, Arena **heap, ui
         return;
     }
     void *values = (char *)column->values + first * column->width;
-    if (loading->codes[index])
+    if (loading->codes[index]) {
         string_codes_find(loading->codes[index], worker->scratch, source, values);
-    else
+    } else if (vector_has_string_places(column)) {
+        string_places_write(*heap, vector_flat(worker->scratch, source), values);
+    } else {
         memcpy(values, vector_flat(worker->scratch, source)->values, (size_t)source->count * column->width);
-    if (points_elsewhere) strings_own(*heap, values, source->nulls, source->count);
+        if (points_elsewhere) strings_own(*heap, values, source->nulls, source->count);
+    }
     if (source->nulls && memchr(source->nulls, 1, source->count)) {
         memcpy(column->nulls + first, source->nulls, source->count);
         loading->has_nulls[index] = true;
@@ -52,6 +60,7 @@ static bool load_pages(void *argument, Worker *worker, uint32_t run) {
         ArenaMark mark = arena_mark(worker->scratch);
         const Batch *batch = page_store_read_coded(loading->store, worker->scratch, loading->pages.items[page]);
         batch = join_prepare(loading->side, worker, batch);
+        if (loading->pages.items[page]->bytes >= OWN_HEAP_BYTES) heap = NULL;
         for (uint32_t i = 0; i < batch->column_count; i++)
             if (loading->columns[i]) load_column(loading, worker, &heap, page, i, batch->columns[i]);
         arena_rewind(worker->scratch, mark);
@@ -89,9 +98,33 @@ static bool is_among(IndexList places, uint32_t index) {
     return false;
 }
 
-static bool may_be_coded(const JoinSide *side, uint32_t index) {
-    return index < side->input.count && type_storage(side->input.items[index].type) == STORAGE_STRING &&
-           !is_among(side->keys, index) && !is_among(side->bounds, index);
+static bool has_long_strings(const Loading *loading, uint32_t index) {
+    Arena *arena = arena_create(loading->arena);
+    const Vector *sample = page_store_read(loading->store, arena, loading->pages.items[0])->columns[index];
+    uint32_t long_count = 0;
+    for (uint32_t i = 0; i < sample->count; i++)
+        long_count += vector_string_at(sample, i)->length > STRING_INLINE_BYTES;
+    bool are_most = long_count > sample->count / 2;
+    arena_destroy(arena);
+    return are_most;
+}
+
+static Vector *new_column(Crew crew, Loading *loading, Arena *arrays, uint32_t index, uint32_t row_count) {
+    const JoinSide *side = loading->side;
+    const Type *type = side->prepared.items[index].type;
+    uint32_t batch_count = row_count / crew.exec->batch_rows;
+    if (crew.alone || type_storage(type) != STORAGE_STRING || index >= side->input.count ||
+        is_among(side->bounds, index))
+        return vector_new(arrays, type, row_count);
+    if (!is_among(side->keys, index)) {
+        if (batch_count >= LEAST_BATCHES_TO_CODE)
+            loading->codes[index] = string_codes_create(crew, loading->arena, loading->store, loading->pages, index);
+        return vector_new(arrays, loading->codes[index] ? type_of(TYPE_INT) : type, row_count);
+    }
+    bool has_places = batch_count >= LEAST_BATCHES_FOR_PLACES && has_long_strings(loading, index);
+    Vector *column = vector_new(arrays, has_places ? type_of(TYPE_LONG) : type, row_count);
+    column->type = type;
+    return column;
 }
 
 LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageStore *store, PageList pages,
@@ -115,10 +148,7 @@ LoadedRows rows_load(Crew crew, Arena *parent, const JoinSide *side, const PageS
     Batch *batch = batch_new(arena, column_count, loading.first_rows[pages.count]);
     for (uint32_t i = 0; i < column_count; i++) {
         if (mode == LOAD_KEYS && !is_among(side->keys, i)) continue;
-        if (!crew.alone && batch->row_count >= LEAST_ROWS_TO_CODE && may_be_coded(side, i))
-            loading.codes[i] = string_codes_create(crew, arena, store, pages, i);
-        loading.columns[i] =
-            vector_new(arrays, loading.codes[i] ? type_of(TYPE_INT) : side->prepared.items[i].type, batch->row_count);
+        loading.columns[i] = new_column(crew, &loading, arrays, i, batch->row_count);
         loading.null_arenas[i] = arena_create(arrays);
         loading.columns[i]->nulls = arena_alloc(loading.null_arenas[i], batch->row_count);
     }
@@ -153,7 +183,9 @@ void rows_reorder(Crew crew, LoadedRows *rows, const uint32_t *order, uint32_t c
             batch->columns[i] = vector_gather(rows->arena, from, order, count);
             continue;
         }
-        Vector *to = vector_new(arrays, from->entries ? type_of(TYPE_INT) : from->type, count);
+        uint32_t width = from->entries ? sizeof *from->indices : from->width;
+        Vector *to = vector_wrap(arrays, from->type, count, arena_alloc(arrays, (size_t)count * width), NULL);
+        to->width = width;
         if (from->nulls) to->nulls = arena_alloc(arrays, count);
         batch->columns[i] = to;
     }

@@ -6,7 +6,9 @@
 typedef struct LoadedRows {
     Arena *arena;  /* Owns it all. */
     Arena *arrays; /* A child that holds the values and NULL flags, so that reordering can free the old ones. */
-    Batch *batch;  /* Prepared. Flat, except that strings which are not keys may be coded: see string_codes.h. */
+    /* Prepared and flat. In a large table, strings may be coded (string_codes.h) or, as keys, places (string_places.h).
+     */
+    Batch *batch;
 } LoadedRows;
 
 typedef enum LoadMode {

@@ -2,6 +2,7 @@
 
 #include "base/cpu.h"
 #include "exec/join/runs.h"
+#include "vector/string_places.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -42,7 +43,11 @@ static void pick_columns(Arena *scratch, const Picks *picks, uint32_t side, Sele
         picked->columns[i] = column;
     }
     if (selection.rows) picked = batch_select(scratch, picked, selection.rows, out->row_count);
-    for (uint32_t i = 0; i < sources.count; i++) out->columns[picks->targets[side].items[i]] = picked->columns[i];
+    for (uint32_t i = 0; i < sources.count; i++) {
+        const Vector *column = picked->columns[i];
+        out->columns[picks->targets[side].items[i]] =
+            vector_has_string_places(column) ? vector_flat(scratch, column) : column;
+    }
 }
 
 static Batch *pick_pairs(const Matching *work, const Picks *picks, Selection probe, Selection build, uint32_t count) {
