@@ -2,7 +2,7 @@
  * into shared rows, past a random function, or into the padded side of an outer join. */
 #include "adaptive/driver.h"
 
-#include "plan/function.h"
+#include "func/key_book.h"
 
 ColumnId demand_column(const Expr *expr) {
     if (expr->kind == EXPR_CAST && type_is_integral(expr->type)) {
@@ -59,6 +59,32 @@ static ColumnId source_column(const Step *step, uint32_t input, ColumnId column)
     }
 }
 
+/* What a projection computes for a column; NULL for any other node. */
+static const Expr *projected(const Plan *plan, ColumnId column) {
+    int place = plan->kind == PLAN_PROJECT ? columns_find(plan->output, column) : -1;
+    return place >= 0 ? plan->exprs.items[place] : NULL;
+}
+
+/* A filter on a decoded key follows its code down to where that is made. */
+static void pass_coded_filters(Arena *arena, const Step *step, uint32_t input, Demand demand, Demand *below) {
+    list_each (filter, demand.filters) {
+        const Expr *expr = projected(step->plan, filter->column);
+        int key = expr ? expr_decoded_key(expr) : -1;
+        if (key >= 0)
+            list_push(arena, &below->coded_filters,
+                      (CodedFilter){demand_column(expr->args.items[0]), (uint32_t)key, filter->filter});
+    }
+    list_each (filter, demand.coded_filters) {
+        const Expr *expr = projected(step->plan, filter->code);
+        bool is_made_here = expr && expr_is_key_code(expr);
+        ColumnId column =
+            is_made_here ? demand_column(expr->args.items[filter->key]) : source_column(step, input, filter->code);
+        if (column && is_made_here) list_push(arena, &below->filters, (ColumnFilter){column, filter->filter});
+        if (column && !is_made_here)
+            list_push(arena, &below->coded_filters, (CodedFilter){column, filter->key, filter->filter});
+    }
+}
+
 Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input) {
     Arena *arena = driver->exec->arena;
     const Plan *plan = step->plan;
@@ -70,6 +96,7 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
         ColumnId column = source_column(step, input, filter->column);
         if (column) list_push(arena, &below.filters, (ColumnFilter){column, filter->filter});
     }
+    pass_coded_filters(arena, step, input, demand, &below);
     if (!streams && plan->kind != PLAN_REPARTITION) return below;
     below.offer = demand.offer;
     list_each (key, demand.cluster_columns) {

@@ -26,12 +26,20 @@ typedef struct ClusterOffer {
     bool accepted;
 } ClusterOffer;
 
+/* A filter on one of the keys that a column holds the code of (func/key_book.h). */
+typedef struct CodedFilter {
+    ColumnId code;
+    uint32_t key;
+    const KeyFilter *filter;
+} CodedFilter;
+
 /* What the operators above tell those below. */
 typedef struct Demand {
     ColumnFilterList filters; /* Rows that fail one of these may be left out. */
     ClusterOffer *offer;
     ColumnList cluster_columns; /* The offer's group keys. */
     bool observes_partitions;
+    LIST(CodedFilter) coded_filters;
 } Demand;
 
 /* Pushes all the step's rows. */

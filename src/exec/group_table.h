@@ -2,8 +2,8 @@
 #pragma once
 
 #include "exec/exec.h"
-#include "exec/group_index.h"
 #include "func/aggregate.h"
+#include "vector/group_index.h"
 
 /* What is grouped and computed. Rows come through numbered inputs, and always start with the keys. Each stream of
  * rows has its own aggregates and is followed by their arguments; the last input takes partial rows, in which the

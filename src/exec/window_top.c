@@ -5,8 +5,8 @@
 
 #include "base/block.h"
 #include "base/memory.h"
-#include "exec/group_index.h"
 #include "exec/sort_rows.h"
+#include "vector/group_index.h"
 
 enum {
     MOST_RANKS = 1 << 16,

@@ -1,9 +1,9 @@
 #include "exec/window_totals.h"
 
 #include "base/memory.h"
-#include "exec/group_index.h"
 #include "exec/pages.h"
 #include "plan/function.h"
+#include "vector/group_index.h"
 
 enum {
     LEAST_SAMPLE_ROWS = 1024,

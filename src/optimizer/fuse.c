@@ -1,8 +1,8 @@
 /* Aggregates over the same tables, which differ only in the filter on one of them, read those tables once:
  *     (count(*) FROM t WHERE k < 5), (sum(v) FROM t WHERE k > 90)
- *     =>  p = (count(*), sum(v) BY k FROM t WHERE k < 5 OR k > 90),  (sum(n) FROM p WHERE k < 5), (sum(s) FROM p WHERE k > 90)
- * The partial groups are shared. Their keys tell the members' rows apart: the columns that the filters read or, if
- * those have many values, the filters' results. Conjuncts meet rows that they did not before, so none may raise. */
+ *     =>  p = (count(*), sum(v) BY k FROM t WHERE k < 5 OR k > 90),  (sum(n) FROM p WHERE k < 5), (sum(s) FROM p WHERE
+ * k > 90) The partial groups are shared. Their keys tell the members' rows apart: the columns that the filters read or,
+ * if those have many values, the filters' results. Conjuncts meet rows that they did not before, so none may raise. */
 #include "optimizer/estimate.h"
 #include "optimizer/passes.h"
 #include "optimizer/split.h"
@@ -160,8 +160,8 @@ static const Expr *wanted_rows(Optimizer *optimizer, const Family *family) {
         if (!member->filter) return NULL;
         if (exprs_contain(filters, member->filter)) continue;
         list_push(optimizer->arena, &filters, member->filter);
-        share += selectivity_of(optimizer, estimate_plan(optimizer, family->scans.items[family->differing]),
-                                member->filter);
+        share +=
+            selectivity_of(optimizer, estimate_plan(optimizer, family->scans.items[family->differing]), member->filter);
     }
     return share <= MOST_FILTERED_SHARE ? expr_or(optimizer->arena, filters) : NULL;
 }

@@ -33,10 +33,13 @@ static const Expr *projected(const Cascade *cascade, uint32_t set, const Expr *c
     return expand->exprs.items[set * expand->output.count + columns_find(expand->output, column->column)];
 }
 
-static bool tells_sets_apart(const Cascade *cascade, const Expr *column) {
-    for (uint32_t set = 0; set < cascade->set_count; set++)
-        for (uint32_t other = 0; other < set; other++)
-            if (expr_equal(projected(cascade, set, column), projected(cascade, other, column))) return false;
+bool expand_tells_sets_apart(const Plan *expand, ColumnId column) {
+    const Expr *const *values = expand->exprs.items + columns_find(expand->output, column);
+    for (uint32_t set = 0; set < expand->exprs.count; set += expand->output.count) {
+        if (values[set]->kind != EXPR_LITERAL) return false;
+        for (uint32_t other = 0; other < set; other += expand->output.count)
+            if (expr_equal(values[set], values[other])) return false;
+    }
     return true;
 }
 
@@ -53,7 +56,7 @@ static bool find_keys(Cascade *cascade) {
             source = expr;
             cascade->sets[set] |= UINT64_C(1) << cascade->keys.count;
         }
-        sets_differ |= !source && tells_sets_apart(cascade, *key);
+        sets_differ |= expand_tells_sets_apart(cascade->expand, (*key)->column);
         list_push(cascade->optimizer->arena, &cascade->keys, source);
     }
     return sets_differ;

@@ -36,6 +36,10 @@ const Plan *push_filters(Optimizer *optimizer, const Plan *plan);
 const Plan *tidy_plan(Optimizer *optimizer, const Plan *plan);
 /* Orders joins by cost or, without cost-based optimization, as written but for needless cross joins. */
 const Plan *order_joins(Optimizer *optimizer, const Plan *plan);
+/* Groups by numbers in place of the strings of joined tables. */
+const Plan *code_group_keys(Optimizer *optimizer, const Plan *plan);
+/* Whether a column of a PLAN_EXPAND is another literal in each of its projections. */
+bool expand_tells_sets_apart(const Plan *expand, ColumnId column);
 /* Computes the grouping sets of ROLLUP and CUBE from one another. */
 const Plan *cascade_grouping_sets(Optimizer *optimizer, const Plan *plan);
 /* Reads a table once where two scans of it would each be thinned to the same few keys. */

@@ -174,8 +174,7 @@ bool split_aggregate(Split *split, const Plan *aggregate) {
     list_each (key, aggregate->keys) {
         bool early = (*key)->args.count && !split->padded && is_early(split, *key);
         if (!early) split_keep_columns(split, *key);
-        list_push(split->arena, &split->final_keys,
-                  early ? split_add_key(split, *key) : *key);
+        list_push(split->arena, &split->final_keys, early ? split_add_key(split, *key) : *key);
     }
     list_each (call, aggregate->exprs) {
         const Expr *result = split_call(split, *call);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/block.h"
-#include "exec/group_index.h"
 #include "vector/builder.h"
+#include "vector/group_index.h"
 
 #define NO_GROUP UINT32_MAX
 

@@ -8,9 +8,9 @@
  * A single key that comes as a dictionary is looked up once per entry. */
 #include "base/cpu.h"
 #include "base/error.h"
-#include "exec/group_keys.h"
 #include "vector/compare.h"
 #include "vector/gather.h"
+#include "vector/group_keys.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -42,6 +42,12 @@ GroupIndex *group_index_create(Arena *arena, const Type *const *types, uint32_t 
     block_init(&index->slots, arena);
     block_init(&index->dictionary.groups, arena);
     start_keys(index, 0);
+    return index;
+}
+
+GroupIndex *group_index_create_hashed(Arena *arena, const Type *const *types, uint32_t key_count) {
+    GroupIndex *index = group_index_create(arena, types, key_count);
+    index->mode = KEYS_HASHED;
     return index;
 }
 

@@ -6,8 +6,8 @@
  * doubles each time, so it happens rarely. Short codes index an array, and long ones a hash table. */
 #include "base/cpu.h"
 #include "base/memory.h"
-#include "exec/group_keys.h"
 #include "vector/gather.h"
+#include "vector/group_keys.h"
 
 enum {
     FREE_DIRECT_BITS = 16,        /* An array this small costs nothing to set up. */

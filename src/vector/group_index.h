@@ -11,6 +11,8 @@ typedef enum KeyMode { KEYS_ASCENDING, KEYS_DIRECT, KEYS_PACKED, KEYS_HASHED, KE
 
 /* Without keys there is one group, from the first row on. */
 GroupIndex *group_index_create(Arena *arena, const Type *const *types, uint32_t key_count);
+/* For keys that will seldom repeat, and so are not worth packing. */
+GroupIndex *group_index_create_hashed(Arena *arena, const Type *const *types, uint32_t key_count);
 /* Each row's group. New keys get the next numbers. */
 const uint32_t *group_index_add(GroupIndex *index, Arena *scratch, const Vector *const *keys, uint32_t row_count);
 uint32_t group_index_count(const GroupIndex *index);
