@@ -48,6 +48,11 @@ file(GLOB XML_SOURCES CONFIGURE_DEPENDS src/func/xml*.c)
 list(TRANSFORM XML_INCLUDE_DIRS PREPEND -isystem)
 set_source_files_properties(${XML_SOURCES} PROPERTIES COMPILE_OPTIONS "${XML_INCLUDE_DIRS}")
 
+# Likewise for src/profile/page_server.c.
+pkg_check_modules(HTTP REQUIRED libmicrohttpd)
+file(GLOB WEB_FILES CONFIGURE_DEPENDS src/profile/web/*)
+set_source_files_properties(src/profile/page.c PROPERTIES OBJECT_DEPENDS "${WEB_FILES}")
+
 find_program(PROTOC_C protoc-c REQUIRED)
 set(MESSAGE_SOURCES plans.pb-c.c calls.pb-c.c)
 add_custom_command(OUTPUT ${MESSAGE_SOURCES} plans.pb-c.h calls.pb-c.h

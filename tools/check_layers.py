@@ -12,7 +12,7 @@ LAYERS = [
     ("session",),
     ("adaptive",),
     ("parser", "analyzer", "optimizer", "exec"),
-    ("catalog",),
+    ("catalog", "profile"),
     ("func",),
     ("eval",),
     ("plan", "format", "storage"),

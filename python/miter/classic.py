@@ -15,12 +15,13 @@ import pyspark
 import pyspark.core.context
 import pyspark.sql
 from pyspark.sql.connect import plan
+from pyspark.sql.connect.client import SparkConnectClient
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.group import GroupedData
 from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
-from miter import hadoop, rdd
+from miter import hadoop, labels, rdd
 from miter.context import SparkContext
 
 TRANSFORMATIONS = {
@@ -168,6 +169,16 @@ def _take_rdds(method: Callable[..., DataFrame]) -> Callable[..., DataFrame]:
     return create
 
 
+def _labelled(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def make_request(*arguments: Any, **options: Any) -> Any:
+        request = method(*arguments, **options)
+        request.tags.append(labels.tag())
+        return request
+
+    return make_request
+
+
 def _new_session(session: SparkSession) -> SparkSession:
     return _connect()
 
@@ -192,6 +203,7 @@ def install(url: str) -> None:
     pyspark.sql.connect.column.Column.outer = _outer
     DataFrameReader._df = _pin_schema(DataFrameReader._df)
     DataFrameReader.table = _table
+    SparkConnectClient._execute_plan_request_with_metadata = _labelled(SparkConnectClient._execute_plan_request_with_metadata)
     DataFrame.rdd = property(rdd.of_frame)
     SparkSession.sql = _free_when_unused(SparkSession.sql)
     SparkSession.createDataFrame = _take_rdds(SparkSession.createDataFrame)

@@ -16,7 +16,7 @@ from pyspark.sql.connect import plan
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 
-from miter import hadoop, shared, text_files
+from miter import hadoop, labels, server, shared, text_files
 from miter.rdd import RDD, SERIALIZER
 from miter.stages import STORE_DDL, STORE_SCHEMA, Stage, Store, blobs_of, stage_of_store, store_batches
 
@@ -56,7 +56,7 @@ class SparkContext:
         self.master = self._conf.get("spark.master", "local[*]")
         self.appName = self._conf.get("spark.app.name", "pyspark-shell")
         self.applicationId = f"local-{self._session.session_id}"
-        self.uiWebUrl = None
+        self.uiWebUrl = server.page_url
         count = self._conf.get("spark.default.parallelism", self.master.removeprefix("local[").removesuffix("]"))
         count = "1" if count == "local" else count
         self.defaultParallelism = int(count if count.isdigit() else self._session.conf.get("miter.threads"))
@@ -95,9 +95,15 @@ class SparkContext:
         return SparkConf().setAll(self._session.conf.getAll.items())
 
     def _no_effect(self, *arguments: object, **options: object) -> None:
-        """miter has no log levels, job labels or scheduler pools, and keeps checkpoints itself."""
+        """miter has no log levels or scheduler pools, and keeps checkpoints itself."""
 
-    setLogLevel = setJobDescription = setJobGroup = setLocalProperty = setCheckpointDir = _no_effect
+    setLogLevel = setLocalProperty = setCheckpointDir = _no_effect
+
+    def setJobDescription(self, value: str | None) -> None:
+        labels.describe(value)
+
+    def setJobGroup(self, groupId: str, description: str, interruptOnCancel: bool = False) -> None:
+        labels.describe(description)
 
     def cancelAllJobs(self) -> None:
         self._session.interruptAll()

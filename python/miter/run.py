@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--files", default="", help="files for SparkFiles.get, separated by commas")
     parser.add_argument("--memory", metavar="SIZE", help="the memory budget")
     parser.add_argument("--threads", metavar="N")
+    parser.add_argument("--profile", metavar="FILE.html", help="where to save the profile page when the job ends")
     for name in ("driver-memory", *IGNORED, *JVM_ONLY):
         parser.add_argument(f"--{name}", help=argparse.SUPPRESS)
     parser.add_argument("job", metavar="JOB.py")
@@ -43,7 +44,8 @@ def server_options(options: argparse.Namespace) -> list[str]:
     threads = options.threads or (count if count.isdigit() else None)
     named = {"spark.app.name": options.name, "spark.master": options.master, "miter.threads": threads}
     settings = [f"{key}={value}" for key, value in named.items() if value] + options.conf
-    return [f"--conf={setting}" for setting in settings] + ([f"--memory={options.memory}"] if options.memory else [])
+    flags = {"memory": options.memory, "profile": options.profile}
+    return [f"--conf={setting}" for setting in settings] + [f"--{name}={value}" for name, value in flags.items() if value]
 
 
 def main() -> None:
@@ -54,6 +56,8 @@ def main() -> None:
         url = server.start(server_options(options))
     except RuntimeError as error:
         sys.exit(str(error))
+    if server.page_url:
+        print(f"Profile page: {server.page_url}", file=sys.stderr)
 
     from miter import classic, context
 

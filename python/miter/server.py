@@ -11,6 +11,7 @@ from pathlib import Path
 from miter import shared
 
 _url: str | None = None
+page_url: str | None = None
 
 
 def find_program() -> str:
@@ -24,7 +25,7 @@ def find_program() -> str:
 
 def start(options: list[str]) -> str:
     """Starts the server, unless it runs, and returns its URL. It ends when the pipe to it closes, however we end."""
-    global _url
+    global _url, page_url
     if _url:
         return _url
     os.environ.setdefault("PYTHONHASHSEED", "0")
@@ -44,5 +45,6 @@ def start(options: list[str]) -> str:
     _url = process.stdout.readline().strip().replace(";token=", ";authorization=Bearer%20")
     if not _url:
         raise RuntimeError(f"The miter server did not start (status {process.wait()}).")
+    page_url = process.stdout.readline().strip() or None
     atexit.register(process.communicate)
     return _url

@@ -2,17 +2,49 @@
 
 #include "adaptive/driver.h"
 #include "adaptive/explain.h"
+#include "adaptive/watch.h"
+#include "profile/profile.h"
 
-static Step *run_plan(Exec *exec, const Plan *plan, Sink *sink, bool measures) {
-    Driver driver = {exec, exec->query, measures};
-    Step *root = driver_start(&driver, plan);
-    driver_run_stage(&driver, root, (Demand){0}, driver_meter(&driver, root, NULL, sink));
-    list_each (shared, driver.shared) page_store_destroy(shared->rows->store);
-    return root;
+typedef struct PlanRun {
+    Driver driver;
+    const Plan *plan;
+    Sink *sink;
+} PlanRun;
+
+static void drive(void *argument) {
+    PlanRun *run = argument;
+    Driver *driver = &run->driver;
+    Step *root = driver_start(driver, run->plan);
+    driver_run_stage(driver, root, (Demand){0}, driver_meter(driver, root, NULL, run->sink));
+    list_each (shared, driver->shared) page_store_destroy(shared->rows->store);
+}
+
+static const TextTree *explain_initial(Query *query, const Plan *plan) {
+    return explain_step(query, query->arena, step_create(query, plan), DETAIL_PLAIN);
+}
+
+/* `initial` may be NULL. A run inside a measured one, as of a recursion's level, counts as the work of the outer step.
+ */
+static Step *run_plan(Exec *exec, const Plan *plan, Sink *sink, bool measures, const TextTree *initial) {
+    bool is_profiled = profile_of(exec->query) && !exec->observer;
+    PlanRun run = {{exec, exec->query, measures || is_profiled}, plan, sink};
+    if (!run.driver.measures) {
+        drive(&run);
+        return run.driver.root;
+    }
+    bool is_kept = is_profiled && profiles_are_kept();
+    Watch watch = watch_create(&run.driver, !is_kept ? NULL : initial ? initial : explain_initial(exec->query, plan));
+    Error error;
+    exec->observer = &watch.observer;
+    bool succeeded = error_catch(drive, &run, &error);
+    exec_leave(exec);
+    watch_finish(&watch, succeeded);
+    if (!succeeded) error_rethrow(&error);
+    return run.driver.root;
 }
 
 void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
-    run_plan(exec, plan, sink, false);
+    run_plan(exec, plan, sink, false, NULL);
 }
 
 static void print_titled(Buffer *out, const char *title, const TextTree *tree) {
@@ -27,10 +59,10 @@ static void print_titled(Buffer *out, const char *title, const TextTree *tree) {
 
 static void run_and_explain(Exec *exec, const Plan *plan, Sink *sink, bool measures, Buffer *out) {
     Query *query = exec->query;
-    TextTree *initial = explain_step(query, step_create(query, plan), DETAIL_PLAIN);
-    Step *root = run_plan(exec, plan, sink, measures);
+    const TextTree *initial = explain_initial(query, plan);
+    Step *root = run_plan(exec, plan, sink, measures, initial);
     buffer_puts(out, "AdaptiveSparkPlan isFinalPlan=true\n");
-    print_titled(out, "Final", explain_step(query, root, measures ? DETAIL_MEASURED : DETAIL_PLAIN));
+    print_titled(out, "Final", explain_step(query, query->arena, root, measures ? DETAIL_MEASURED : DETAIL_PLAIN));
     print_titled(out, "Initial", initial);
 }
 
@@ -57,7 +89,8 @@ const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList out
 }
 
 void adaptive_explain(Query *query, const Plan *plan, bool formatted, Buffer *out) {
-    TextTree *tree = explain_step(query, step_create(query, plan), formatted ? DETAIL_FORMATTED : DETAIL_PLAIN);
+    TextTree *tree =
+        explain_step(query, query->arena, step_create(query, plan), formatted ? DETAIL_FORMATTED : DETAIL_PLAIN);
     if (query->settings->adaptive_enabled)
         tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
     if (formatted)

@@ -1,6 +1,7 @@
 #include "adaptive/driver.h"
 
 #include "exec/breaker.h"
+#include "exec/observer.h"
 #include "exec/partitions.h"
 #include "exec/scan.h"
 #include "exec/streaming.h"
@@ -13,6 +14,7 @@ typedef struct Meter {
     Sink sink;
     Step *from, *to;
     Sink *next;
+    const Exec *exec;
 } Meter;
 
 static bool meter_push(Sink *sink, Worker *worker, const Batch *batch) {
@@ -21,17 +23,18 @@ static bool meter_push(Sink *sink, Worker *worker, const Batch *batch) {
     Metrics *before = worker_switch(worker, meter->to ? &meter->to->metrics : NULL);
     bool wanted = meter->next->push(meter->next, worker, batch);
     worker_switch(worker, before);
+    exec_offer_look(meter->exec, worker);
     return wanted;
 }
 
 Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink) {
     from->ran = true;
     if (!driver->measures) return sink;
-    return arena_copy(driver->exec->arena, &(Meter){{meter_push}, from, to, sink}, sizeof(Meter));
+    return arena_copy(driver->exec->arena, &(Meter){{meter_push}, from, to, sink, driver->exec}, sizeof(Meter));
 }
 
 void driver_enter(Driver *driver, Step *step) {
-    if (driver->measures) driver->exec->phase = &step->metrics;
+    if (driver->measures) exec_enter(driver->exec, &step->metrics);
 }
 
 static bool streams_from_repartition(const Plan *plan) {
@@ -196,6 +199,7 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_SHARED: run_shared(driver, step, sink); break;
     default: ASSERT(!"the optimizer removes this node");
     }
+    step->finished = true;
 }
 
 void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink) {

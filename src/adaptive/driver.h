@@ -13,8 +13,9 @@ typedef struct SharedRows {
 typedef struct Driver {
     Exec *exec;
     Query *query;
-    bool measures; /* For EXPLAIN ANALYZE. */
+    bool measures; /* For EXPLAIN ANALYZE or a profile. */
     LIST(SharedRows) shared;
+    Step *root; /* Of the plan, or of the scalar subquery that is running. */
 } Driver;
 
 /* An aggregate's offer to take its input clustered, which a join right below it may accept. */
@@ -58,6 +59,11 @@ void driver_run_recursion(Driver *driver, Step *step, Sink *sink);
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* Runs the join as a merge of two ordered scans if that is possible and pays. */
 bool driver_run_presorted(Driver *driver, Step *step, Demand demand, Sink *sink);
+
+/* The scan's column for one of the plan's, if only filters and projections lie between them; else 0. */
+ColumnId plan_scan_column(const Plan *plan, ColumnId column);
+/* That scan. */
+const Plan *plan_scan_below(const Plan *plan);
 
 /* What a node's demand means for one of its inputs. */
 Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input);

@@ -5,7 +5,7 @@
 typedef struct Explaining {
     Query *query;
     Arena *arena;
-    bool measured, formatted;
+    bool measured, with_figures, formatted;
 } Explaining;
 
 TextTree *explain_line(Arena *arena, const char *line, TextTree *child) {
@@ -127,7 +127,7 @@ static void print_columns(Buffer *out, const char *name, ColumnList columns) {
 static void print_node(const Explaining *work, Buffer *out, const Step *step) {
     const Plan *plan = step->plan;
     switch (plan->kind) {
-    case PLAN_SCAN: buffer_puts(out, scan_describe(work->query, plan)); break;
+    case PLAN_SCAN: buffer_puts(out, scan_describe(work->arena, plan)); break;
     case PLAN_VALUES: print_columns(out, "LocalTableScan", plan->output); break;
     case PLAN_STAGE: print_columns(out, plan->stage->step ? "QueryStage" : "InMemoryTableScan", plan->output); break;
     case PLAN_JOIN: print_join(out, step); break;
@@ -195,15 +195,17 @@ static TextTree *explain(const Explaining *work, Step *step) {
     if (step->replacement) {
         step->replacement->ran = true;
         step->replacement->row_count = step->row_count;
-        list_extend(arena, &step->replacement->subqueries, step->subqueries);
+        list_extend(work->query->arena, &step->replacement->subqueries, step->subqueries);
+        step->subqueries.count = 0;
         return explain(work, step->replacement);
     }
     const Plan *plan = step->plan;
     if (plan->kind == PLAN_JOIN && !work->measured) step->join.presorted = step_looks_presorted(work->query, step);
     Buffer out = {arena};
     print_node(work, &out, step);
-    if (work->measured) print_figures(&out, step);
+    if (work->with_figures) print_figures(&out, step);
     TextTree *tree = explain_line(arena, buffer_text(&out), NULL);
+    tree->subject = step;
     if (work->formatted) add_details(arena, step, tree);
     list_each (note, step->metrics.notes) list_push(arena, &tree->notes, *note);
     list_each (subquery, step->subqueries)
@@ -219,6 +221,9 @@ static TextTree *explain(const Explaining *work, Step *step) {
     return tree;
 }
 
-TextTree *explain_step(Query *query, Step *step, ExplainDetail detail) {
-    return explain(&(Explaining){query, query->arena, detail == DETAIL_MEASURED, detail == DETAIL_FORMATTED}, step);
+TextTree *explain_step(Query *query, Arena *arena, Step *step, ExplainDetail detail) {
+    bool with_figures = detail == DETAIL_MEASURED;
+    return explain(
+        &(Explaining){query, arena, with_figures || detail == DETAIL_AS_RUN, with_figures, detail == DETAIL_FORMATTED},
+        step);
 }

@@ -6,12 +6,14 @@
 
 typedef enum ExplainDetail {
     DETAIL_PLAIN,
-    DETAIL_MEASURED,  /* Each line has the step's figures. */
+    DETAIL_AS_RUN,    /* Of steps that run or have run. It reads no files. */
+    DETAIL_MEASURED,  /* Likewise, and each line has the step's figures. */
     DETAIL_FORMATTED, /* The notes are for explain_print_formatted. */
 } ExplainDetail;
 
 #define JOIN_TYPE_LABEL "Join type:"
 
-TextTree *explain_step(Query *query, Step *step, ExplainDetail detail);
+/* The subject of a line is its Step, if it has one. */
+TextTree *explain_step(Query *query, Arena *arena, Step *step, ExplainDetail detail);
 void explain_print_formatted(Buffer *out, TextTree *tree);
 TextTree *explain_line(Arena *arena, const char *line, TextTree *child);

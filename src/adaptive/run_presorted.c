@@ -19,8 +19,7 @@ typedef struct Chain {
     Demand demand; /* On the scan. */
 } Chain;
 
-/* The scan's column for a key, if only filters and projections lie between them; else 0. */
-static ColumnId scan_column(const Plan *plan, ColumnId column) {
+ColumnId plan_scan_column(const Plan *plan, ColumnId column) {
     for (; column && node_is_deterministic(plan); plan = plan_input(plan, 0)) {
         if (plan->kind == PLAN_SCAN) return column;
         if (plan->kind == PLAN_PROJECT)
@@ -31,7 +30,7 @@ static ColumnId scan_column(const Plan *plan, ColumnId column) {
     return 0;
 }
 
-static const Plan *scan_below(const Plan *plan) {
+const Plan *plan_scan_below(const Plan *plan) {
     while (plan->kind != PLAN_SCAN) plan = plan_input(plan, 0);
     return plan;
 }
@@ -42,7 +41,7 @@ static bool find_key_columns(const Step *step, uint32_t key, ColumnId columns[2]
     Storage storage = type_storage(exprs->sides[0]->type);
     if (exprs->null_safe || (storage != STORAGE_INT && storage != STORAGE_STRING)) return false;
     for (uint32_t side = 0; side < 2; side++)
-        columns[side] = scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side]));
+        columns[side] = plan_scan_column(plan_input(step->plan, side), demand_column(exprs->sides[side]));
     return columns[0] && columns[1];
 }
 
@@ -50,7 +49,7 @@ static bool find_key_columns(const Step *step, uint32_t key, ColumnId columns[2]
 static FieldOrder known_order(Query *query, const Step *step, const ColumnId columns[2]) {
     FieldOrder order = ORDER_RECORDED;
     for (uint32_t side = 0; side < 2; side++) {
-        const Plan *scan = scan_below(plan_input(step->plan, side));
+        const Plan *scan = plan_scan_below(plan_input(step->plan, side));
         FieldOrder own =
             table_field_order(query, scan->table, scan->fields.items[columns_find(scan->read, columns[side])]);
         order = MIN(order, own);
@@ -87,7 +86,7 @@ static bool merging_pays(Query *query, const Step *step, FieldOrder order, bool 
     for (uint32_t side = 0; side < 2; side++) {
         const Plan *input = plan_input(step->plan, side);
         double rows = input->estimated_rows, other_rows = plan_input(step->plan, !side)->estimated_rows;
-        double table_rows = table_row_count(query, scan_below(input)->table);
+        double table_rows = table_row_count(query, plan_scan_below(input)->table);
         bool can_filter_other = !join_keeps_unmatched(step->plan->join_type, !side);
         if (rows < LEAST_ROWS && (order != ORDER_RECORDED || rows * MOST_PREPARED_RATIO < other_rows)) return false;
         if (can_filter_other && side == step->join.build_side &&

@@ -47,5 +47,6 @@ Step *driver_start(Driver *driver, const Plan *plan) {
     Substitution work = {driver};
     Step *root = step_create(driver->query, plan_transform(driver->query->arena, plan, substitute_node, &work));
     list_extend(driver->query->arena, &root->subqueries, work.steps);
+    driver->root = root;
     return root;
 }

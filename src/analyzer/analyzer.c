@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "analyzer/resolve.h"
+#include "base/excerpt.h"
 #include "eval/eval.h"
 
 /* Views and CTEs are copied for each use, so a short text can stand for an enormous plan. */
@@ -152,8 +153,13 @@ static Request run_with_position(Query *query, const RelationSource *source, Req
     Error error;
     if (error_catch(run_request, &request, &error)) return request;
     if (!analysis->position.line) error_rethrow(&error);
-    error_raise(error.class_name, "%s; line %u pos %u", error.message, analysis->position.line,
-                analysis->position.column);
+    size_t used = strlen(error.message);
+    if (strstr(error.message, EXCERPT_HEADING)) error_rethrow(&error);
+    snprintf(error.message + used, sizeof error.message - used, "; line %u pos %u", analysis->position.line,
+             analysis->position.column);
+    error_add_excerpt(&error, analysis->position);
+    error.position = (Position){0};
+    error_rethrow(&error);
 }
 
 const Plan *analyze(Query *query, const RelationSource *source, const Relation *relation) {

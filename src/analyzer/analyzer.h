@@ -12,6 +12,8 @@ typedef struct RelationSource {
     void *context;
     /* The session's own function of that name, which hides a built-in one; or NULL. Optional. */
     const struct Function *(*find_function)(void *context, const char *name);
+    /* The last parts of the names that `find` knows beside this one, for suggestions. Optional. */
+    NameList (*neighbours)(void *context, NameList name);
 } RelationSource;
 
 /* The plan is on the query's arena. */

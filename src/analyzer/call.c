@@ -15,10 +15,8 @@ static const Function *find_function(const Analyzer *analyzer, const Ast *call) 
     const Function *function = call_function(analyzer, call);
     if (function) return function;
     Arena *arena = analyzer->arena;
-    NameList names = {0};
-    for (uint32_t i = 0; (function = func_at(i)); i++)
-        if (!(function->flags & (FUNC_INTERNAL | FUNC_OPERATOR)))
-            list_push(arena, &names, name_quoted(arena, name_of(arena, function->name)));
+    NameList names = func_names(arena);
+    list_each (known, names) *known = name_quoted(arena, name_of(arena, *known));
     const char *name = name_quoted(arena, name_of(arena, call->name));
     error_raise("UNRESOLVED_ROUTINE", "Cannot resolve routine %s. Did you mean one of the following? %s.", name,
                 names_suggest(arena, names, name));

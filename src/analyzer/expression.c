@@ -223,11 +223,21 @@ static void count_operations(const Expr *expr, uint32_t *count) {
     list_each (arg, expr->args) count_operations(*arg, count);
 }
 
+/* The nodes that have no position yet are new, and were all made for what is written at this one. */
+static void place_new_nodes(const Expr *expr, const Position *position) {
+    if (expr->position || expr->args.count == 0) return;
+    error_check_stack();
+    ((Expr *)expr)->position = position;
+    list_each (arg, expr->args) place_new_nodes(*arg, position);
+}
+
 const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
     Analysis *analysis = scope->analyzer->analysis;
     analyzer_step(scope->analyzer, ast->position);
     analysis->expression_depth++;
     const Expr *expr = resolve_kind(scope, ast);
+    if (expr->args.count && ast->position.source)
+        place_new_nodes(expr, arena_copy(scope->analyzer->arena, &ast->position, sizeof ast->position));
     if (--analysis->expression_depth % LEVELS_PER_MEASURE == 0) count_operations(expr, &(uint32_t){0});
     return expr;
 }

@@ -8,8 +8,6 @@
 #include "analyzer/resolve.h"
 #include "base/buffer.h"
 
-enum { MAX_SUGGESTIONS = 5, MAX_COMPARED_BYTES = 128 };
-
 static int32_t next_folded(const char **text) {
     int32_t point;
     utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)*text, -1, &point);
@@ -56,43 +54,6 @@ static const char *attribute_quoted(Arena *arena, const Attribute *attribute, bo
     if (qualified) list_extend(arena, &parts, attribute->qualifier);
     list_push(arena, &parts, attribute->column.name);
     return name_quoted(arena, parts);
-}
-
-static uint32_t edit_distance(const char *a, const char *b) {
-    uint32_t a_length = strnlen(a, MAX_COMPARED_BYTES), b_length = strnlen(b, MAX_COMPARED_BYTES);
-    uint32_t row[MAX_COMPARED_BYTES + 1];
-    for (uint32_t j = 0; j <= b_length; j++) row[j] = j;
-    for (uint32_t i = 0; i < a_length; i++) {
-        uint32_t diagonal = row[0]++;
-        for (uint32_t j = 0; j < b_length; j++) {
-            uint32_t replaced = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j]));
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(replaced, MIN(row[j], row[j + 1]) + 1);
-        }
-    }
-    return row[b_length];
-}
-
-typedef struct Suggestion {
-    const char *name;
-    uint32_t distance;
-} Suggestion;
-
-static int compare_suggestions(const void *a, const void *b) {
-    const Suggestion *first = a, *second = b;
-    if (first->distance != second->distance) return COMPARE(first->distance, second->distance);
-    return strcmp(first->name, second->name);
-}
-
-const char *names_suggest(Arena *arena, NameList candidates, const char *name) {
-    Suggestion *ranked = arena_array(arena, Suggestion, candidates.count);
-    for (uint32_t i = 0; i < candidates.count; i++)
-        ranked[i] = (Suggestion){candidates.items[i], edit_distance(candidates.items[i], name)};
-    qsort(ranked, candidates.count, sizeof *ranked, compare_suggestions);
-    Buffer out = {arena};
-    for (uint32_t i = 0; i < MIN(candidates.count, MAX_SUGGESTIONS); i++)
-        buffer_printf(&out, "%s%s", i ? ", " : "", ranked[i].name);
-    return arena_printf(arena, "[%s]", buffer_text(&out));
 }
 
 static bool same_qualifier(NameList a, NameList b) {

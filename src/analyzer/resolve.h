@@ -9,6 +9,7 @@
 #pragma once
 
 #include "analyzer/analyzer.h"
+#include "base/names.h"
 #include "func/coercion.h"
 
 typedef struct Analysis Analysis;
@@ -196,8 +197,6 @@ Match attributes_match(const Analyzer *analyzer, AttributeList attributes, const
 Match scope_match(const Scope *scope, const Ast *column);
 const Expr *resolve_column(const Scope *scope, const Ast *column);
 _Noreturn void fail_unresolved(const Analyzer *analyzer, AttributeList candidates, const Ast *column);
-/* The names, nearest to `name` first, as a list for a message. */
-const char *names_suggest(Arena *arena, NameList candidates, const char *name);
 
 /* star.c */
 

@@ -85,6 +85,19 @@ static Resolved *resolve_view(const Analyzer *analyzer, const Relation *table, c
                          has_full_name ? definition->parts : table->parts);
 }
 
+static const char *const file_formats[] = {"parquet", "csv",  "json", "text",       "delta",
+                                           "orc",     "avro", "xml",  "binaryfile", NULL};
+
+static const char *table_hint(const Analyzer *analyzer, NameList name) {
+    Arena *arena = analyzer->arena;
+    const RelationSource *source = analyzer->analysis->source;
+    NameList known = source && source->neighbours ? source->neighbours(source->context, name) : (NameList){0};
+    for (const Cte *cte = analyzer->ctes; cte && name.count == 1; cte = cte->next) list_push(arena, &known, cte->name);
+    const char *hint = names_hint(arena, known, name.items[name.count - 1]);
+    if (*hint || name.count != 2) return hint;
+    return names_hint(arena, (NameList){(const char **)file_formats, ARRAY_COUNT(file_formats) - 1}, name.items[0]);
+}
+
 static Resolved *find_table(const Analyzer *analyzer, const Relation *table) {
     NameList name = table->parts;
     const Resolved *cte = name.count == 1 ? cte_use(analyzer, name.items[0]) : NULL;
@@ -92,12 +105,11 @@ static Resolved *find_table(const Analyzer *analyzer, const Relation *table) {
     const RelationSource *source = analyzer->analysis->source;
     const Relation *definition = source ? source->find(source->context, analyzer->query, name) : NULL;
     if (definition) return resolve_view(analyzer, table, definition);
-    if (name.count != 2 ||
-        !NAME_IS(name.items[0], "parquet", "csv", "json", "text", "delta", "orc", "avro", "xml", "binaryfile"))
+    if (name.count != 2 || !name_is_one_of(name.items[0], file_formats))
         error_raise("TABLE_OR_VIEW_NOT_FOUND",
                     "The table or view %s cannot be found. Verify the spelling and correctness of the schema and "
-                    "catalog.",
-                    name_quoted(analyzer->arena, name));
+                    "catalog.%s",
+                    name_quoted(analyzer->arena, name), table_hint(analyzer, name));
     Relation *files = relation_new(analyzer->arena, REL_FILES, table->position, NULL);
     files->name = name.items[0];
     files->parts = name_of(analyzer->arena, name.items[1]);

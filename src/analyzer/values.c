@@ -101,12 +101,18 @@ static Resolved *resolve_range(const Analyzer *analyzer, AstList args) {
     return resolved_new(analyzer, plan);
 }
 
+static const char *table_function_hint(Arena *arena, const char *name) {
+    NameList known = func_names(arena);
+    list_push(arena, &known, "range");
+    return func_find(name) ? "" : names_hint(arena, known, name);
+}
+
 Resolved *resolve_table_function(const Analyzer *analyzer, const Relation *function) {
     if (!strcasecmp(function->name, "range")) return resolve_range(analyzer, function->exprs);
     const Ast *call = ast_call(analyzer->arena, function->position, function->name, function->exprs);
     if (!ast_is_generator(analyzer, call))
-        error_raise("UNRESOLVABLE_TABLE_VALUED_FUNCTION", "Could not resolve `%s` to a table-valued function.",
-                    function->name);
+        error_raise("UNRESOLVABLE_TABLE_VALUED_FUNCTION", "Could not resolve `%s` to a table-valued function.%s",
+                    function->name, table_function_hint(analyzer->arena, function->name));
     const Resolved *input = resolved_one_row(analyzer);
     Generator generator = resolve_generator(&(Scope){analyzer, input, "FROM"}, call, (NameList){0});
     return resolved_new(analyzer, generator_plan(analyzer->arena, input->plan, generator));

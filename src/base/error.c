@@ -17,18 +17,25 @@ typedef struct CatchFrame {
 
 static _Thread_local CatchFrame *innermost;
 static _Thread_local uintptr_t stack_floor;
+static _Thread_local const Position *blamed;
+
+void error_blame(const Position *position) {
+    blamed = position;
+}
 
 void error_rethrow(const Error *error) {
     if (!innermost) {
         fprintf(stderr, "[%s] %s\n", error->class_name, error->message);
         abort();
     }
+    blamed = NULL;
     *innermost->error = *error;
     longjmp(innermost->jump, 1);
 }
 
 void error_raise(const char *class_name, const char *format, ...) {
     Error error;
+    error.position = blamed ? *blamed : (Position){0};
     snprintf(error.class_name, sizeof error.class_name, "%s", class_name);
     va_list arguments;
     va_start(arguments, format);

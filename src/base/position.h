@@ -1,7 +1,7 @@
-/* Places in SQL text, and how errors show them. */
+/* Places in SQL text. */
 #pragma once
 
-#include "base/error.h"
+#include "base/base.h"
 
 /* All zeros is nowhere, as in a DataFrame's plan. */
 typedef struct Position {
@@ -15,11 +15,3 @@ typedef struct SqlSource {
     size_t length;
     uint32_t line, column; /* Where it starts in its script. */
 } SqlSource;
-
-#define EXCERPT_HEADING "\n\n== SQL ==\n"
-
-/* Ends the message with the line that the position is in, and a mark under the place. */
-void error_add_excerpt(Error *error, Position position);
-
-/* Until the next call or raise on this thread, an error is said to arise there. The position may be NULL. */
-void error_blame(const Position *position);

@@ -3,10 +3,10 @@
 #include "base/query.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <time.h>
 
 #include "base/task_watch.h"
+#include "base/thread.h"
 
 enum {
     THREAD_STACK_BYTES = 8 << 20,
@@ -162,20 +162,9 @@ static void *pool_thread(void *unused) {
     return NULL;
 }
 
-/* Under the lock. A thread that cannot be made only costs speed. Signals stay with the program's own threads. */
+/* Under the lock. A thread that cannot be made only costs speed. */
 static void start_threads(uint32_t count) {
-    if (thread_count >= count) return;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    while (thread_count < count && pthread_create(&thread, &attributes, pool_thread, NULL) == 0) thread_count++;
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    while (thread_count < count && thread_start(pool_thread, NULL, THREAD_STACK_BYTES)) thread_count++;
 }
 
 static void open_job(Job *job) {

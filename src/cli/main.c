@@ -6,11 +6,12 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 
-static const char usage[] = "usage: miter sql [-e SQL | -f FILE] [--format table|csv|json] [--null TEXT]\n"
-                            "                 [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
-                            "       miter serve [--port N] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
-                            "       miter run [spark-submit's options] JOB.py [ARGS]\n"
-                            "       miter --version\n";
+static const char usage[] =
+    "usage: miter sql [-e SQL | -f FILE] [--format table|csv|json] [--null TEXT] [--profile FILE.html]\n"
+    "                 [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+    "       miter serve [--port N] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+    "       miter run [spark-submit's options] [--profile FILE.html] JOB.py [ARGS]\n"
+    "       miter --version\n";
 
 void usage_fail(const char *format, ...) {
     va_list arguments;

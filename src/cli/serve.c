@@ -39,13 +39,18 @@ static void prepare_python(Arena *arena) {
 }
 
 int command_serve(Arena *arena, int argc, char **argv) {
-    static const struct option options[] = {
-        {"port", required_argument, NULL, 'p'}, {"private", no_argument, NULL, 'P'}, ENGINE_OPTIONS, {0}};
+    static const struct option options[] = {{"port", required_argument, NULL, 'p'},
+                                            {"private", no_argument, NULL, 'P'},
+                                            {"profile", required_argument, NULL, 'r'},
+                                            ENGINE_OPTIONS,
+                                            {0}};
     ServerOptions server = {DEFAULT_PORT, variable("SPARK_CONNECT_AUTHENTICATE_TOKEN")};
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         int64_t port = 0;
         if (option == 'P')
             server.is_private = true;
+        else if (option == 'r')
+            server.profile_path = optarg;
         else if (option != 'p')
             engine_option_apply(arena, option, optarg, &server.settings);
         else if (integer_parse(optarg, strlen(optarg), &port) && port >= 0 && port <= UINT16_MAX)
@@ -54,6 +59,8 @@ int command_serve(Arena *arena, int argc, char **argv) {
             usage_fail("--port needs a number from 0 to 65535, not '%s'", optarg);
     }
     if (optind < argc) usage_fail("unexpected argument '%s'", argv[optind]);
+    if (server.profile_path && !server.is_private)
+        usage_fail("--profile is for miter sql and miter run; a server has the page itself");
     prepare_python(arena);
     server_run(arena, server);
 }

@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "profile/page.h"
+#include "profile/profile.h"
+#include "profile/progress_bar.h"
 
 static Execution *_Atomic running;
 
@@ -29,13 +32,21 @@ static void print_result(void *argument) {
     if (printing->execution->columns.count) output_result(printing->output, printing->execution);
 }
 
+static bool run_profiled(Execution *execution, SqlText sql, Error *error) {
+    execution_profile(execution);
+    profile_set_text(execution->query.profile, sql.text, sql.length);
+    bool ok = execution_try_sql(execution, sql, error);
+    profile_end(&execution->query, ok ? NULL : error, false);
+    return ok;
+}
+
 static bool run_statement(Session *session, const Output *output, SqlText sql) {
     Error error;
     Execution *execution = execution_begin(session, &error);
     struct sigaction before;
     running = execution;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = cancel_running, .sa_flags = SA_RESTART}, &before);
-    bool ok = execution && execution_try_sql(execution, sql, &error) &&
+    bool ok = execution && run_profiled(execution, sql, &error) &&
               error_catch(print_result, &(Printing){output, execution}, &error);
     sigaction(SIGINT, &before, NULL);
     running = NULL;
@@ -96,11 +107,14 @@ static bool run_input(Arena *arena, Session *session, const Output *output, cons
 }
 
 int command_sql(Arena *arena, int argc, char **argv) {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'o'}, {"null", required_argument, NULL, 'n'}, ENGINE_OPTIONS, {0}};
+    static const struct option options[] = {{"format", required_argument, NULL, 'o'},
+                                            {"null", required_argument, NULL, 'n'},
+                                            {"profile", required_argument, NULL, 'r'},
+                                            ENGINE_OPTIONS,
+                                            {0}};
     Output output = {0};
     OptionList settings = {0};
-    const char *text = NULL, *path = NULL;
+    const char *text = NULL, *path = NULL, *profile_path = NULL;
     for (int option = 0; (option = getopt_long(argc, argv, "e:f:h", options, NULL)) != -1;) {
         if ((option == 'e' || option == 'f') && (text || path)) usage_fail("give one -e or one -f");
         if (option == 'e')
@@ -111,6 +125,8 @@ int command_sql(Arena *arena, int argc, char **argv) {
             output.format = parse_format(optarg);
         else if (option == 'n')
             output.null_text = optarg;
+        else if (option == 'r')
+            profile_path = optarg;
         else
             engine_option_apply(arena, option, optarg, &settings);
     }
@@ -119,5 +135,9 @@ int command_sql(Arena *arena, int argc, char **argv) {
     Session *session = session_create();
     arena_on_release(arena, close_session, session);
     list_each (setting, settings) session_set(session, setting->key, setting->value);
-    return run_input(arena, session, &output, text, path) ? EXIT_SUCCESS : EXIT_FAILURE;
+    int profile_file = profile_path ? page_file_open(profile_path) : -1;
+    progress_bar_start();
+    bool ok = run_input(arena, session, &output, text, path);
+    if (profile_path) page_file_finish(profile_file, profile_path);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

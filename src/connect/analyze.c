@@ -7,6 +7,7 @@
 #include "connect/convert.h"
 #include "plan/catalog_ast.h"
 #include "plan/serialize.h"
+#include "profile/profile.h"
 
 typedef struct Analysis {
     Request *request;
@@ -221,6 +222,9 @@ static void answer(Execution *execution, const void *argument) {
 void handle_analyze(Request *request, const Pb__AnalyzeRequest *message) {
     Analysis analysis = {request, message, NEW(request, AnalyzeResponse, analyze_response)};
     analysis.response->session_id = message->session_id;
+    execution_profile(request->execution);
+    profile_set_label(request->execution->query.profile, "Analyzing a DataFrame");
     execution_attempt(request->execution, answer, &analysis);
+    profile_end(&request->execution->query, NULL, true);
     rpc_send(request->rpc, analysis.response);
 }

@@ -1,6 +1,7 @@
 /* The commands of ExecutePlan: spark.sql, views, writes, checkpoints and registered functions. */
 #include "connect/convert.h"
 #include "format/arrow_ipc.h"
+#include "profile/profile.h"
 #include "session/catalog.h"
 #include "session/commands.h"
 
@@ -38,6 +39,8 @@ static void run_sql(const Converter *converter, const Pb__Command__Sql *command,
     Request *request = converter->request;
     Execution *execution = request->execution;
     const Pb__Rel *input = sql_input(request, command);
+    if (input->kind_case == PB__REL__KIND_SQL)
+        profile_set_text(execution->query.profile, input->sql->text, strlen(input->sql->text));
     const Statement *statement = convert_statement(converter, input);
     Pb__Rel *result = NEW(request, Rel, rel);
     execution->only_plans = statement->kind == STATEMENT_QUERY || statement->kind == STATEMENT_CREATE_VIEW ||

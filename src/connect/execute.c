@@ -3,6 +3,7 @@
 #include "connect/progress.h"
 #include "exec/pages.h"
 #include "format/arrow_ipc.h"
+#include "profile/profile.h"
 #include "session/commands.h"
 #include "session/show.h"
 #include "vector/builder.h"
@@ -134,6 +135,14 @@ static void run_plan(Execution *execution, const void *argument) {
     }
 }
 
+/* miter's Python package says in a tag which line of the job asked. */
+static void label_profile(Profile *profile, const Pb__ExecuteRequest *message) {
+    static const char prefix[] = "miter.label=";
+    for (size_t i = 0; i < message->n_tags; i++)
+        if (strncmp(message->tags[i], prefix, strlen(prefix)) == 0)
+            profile_set_label(profile, message->tags[i] + strlen(prefix));
+}
+
 void handle_execute(Request *request, const Pb__ExecuteRequest *message) {
     if (!message->plan) message_reject("An ExecutePlan request has no plan.");
     Stream stream = {request, message, PB__EXECUTE_RESPONSE__INIT};
@@ -149,7 +158,10 @@ void handle_execute(Request *request, const Pb__ExecuteRequest *message) {
     client_add_operation(while_running, operation);
     progress_report(while_running, request->rpc, message);
 
+    execution_profile(request->execution);
+    label_profile(request->execution->query.profile, message);
     execution_attempt(request->execution, run_plan, &stream);
+    profile_end(&request->execution->query, NULL, request->execution->only_plans && !request->execution->has_run);
     if (message->plan->kind_case == PB__PLAN__KIND_ROOT)
         send_result(&stream);
     else if (stream.response.sql_result || stream.response.checkpoint || !stream.reattachable)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/loopback.h"
 #include "connect/message.h"
 
 enum {
@@ -163,21 +164,13 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, rpc->stream, rpc);
 }
 
-/* Takes the same time wherever the two differ. */
-static bool is_secret(const char *secret, const uint8_t *value, size_t length) {
-    if (length != strlen(secret)) return false;
-    volatile uint8_t difference = 0;
-    for (size_t i = 0; i < length; i++) difference |= (uint8_t)secret[i] ^ value[i];
-    return difference == 0;
-}
-
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
                      const uint8_t *value, size_t value_length, uint8_t flags, void *argument) {
     Rpc *rpc = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
     if (!rpc || frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
     if (strcmp((const char *)name, ":path") == 0) snprintf(rpc->path, sizeof rpc->path, "%s", value);
     if (strcmp((const char *)name, "authorization") == 0)
-        rpc->authorized |= is_secret(rpc->connection->authorization, value, value_length);
+        rpc->authorized |= token_matches(rpc->connection->authorization, value, value_length);
     return 0;
 }
 
@@ -309,19 +302,6 @@ static void *run_connection(void *argument) {
         while (step(connection)) continue;
     close_connection(connection);
     return NULL;
-}
-
-int grpc_listen(uint16_t *port) {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(*port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-        bind(listener, (struct sockaddr *)&address, length) || listen(listener, SOMAXCONN) ||
-        getsockname(listener, (struct sockaddr *)&address, &length))
-        error_raise("FAILED_TO_LISTEN", "Cannot listen on port %u: %s.", *port, strerror(errno));
-    *port = ntohs(address.sin_port);
-    return listener;
 }
 
 void grpc_serve(int listener, const char *token, void (*handle)(Rpc *rpc)) {

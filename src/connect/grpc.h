@@ -20,8 +20,6 @@ typedef enum GrpcStatus {
 
 typedef struct Rpc Rpc;
 
-/* Port 0 takes a free one, and *port says which. */
-int grpc_listen(uint16_t *port);
 /* Calls without the token are refused before their requests are kept. `handle` ends each call with rpc_finish. */
 _Noreturn void grpc_serve(int listener, const char *token, void (*handle)(Rpc *rpc));
 

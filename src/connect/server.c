@@ -1,17 +1,22 @@
 /* Start-up, the way from a call to its handler, and the calls that need no plan. */
 #include "connect/server.h"
 
+#include <errno.h>
 #include <libdeflate.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <unistd.h>
 
+#include "base/loopback.h"
 #include "base/memory.h"
 #include "connect/request.h"
+#include "profile/page.h"
+#include "profile/page_server.h"
+#include "profile/profile.h"
+#include "profile/progress_bar.h"
 
 #define SERVICE "/spark.connect.SparkConnectService/"
 #define CACHE_PREFIX "cache/"
@@ -32,7 +37,8 @@ static void answer_keys(Request *request, const Pb__ConfigRequest__Operation *op
         const char *value = config_get(request->arena, &request->execution->config, *key);
         if (!value && operation->kind_case == PB__CONFIG_REQUEST__OPERATION__KIND_GET)
             error_raise("SQL_CONF_NOT_FOUND",
-                        "The SQL config \"%s\" cannot be found. Please verify that the config exists.", *key);
+                        "The SQL config \"%s\" cannot be found. Please verify that the config exists.%s", *key,
+                        config_hint(request->arena, *key));
         if (operation->kind_case == PB__CONFIG_REQUEST__OPERATION__KIND_IS_MODIFIABLE) value = value ? "true" : "false";
         if (operation->kind_case == PB__CONFIG_REQUEST__OPERATION__KIND_UNSET)
             session_set(request->client->session, *key, NULL);
@@ -218,7 +224,10 @@ static void handle_call(Rpc *rpc) {
     calls_begun++;
     Request request = {rpc};
     Error error;
-    if (error_catch(dispatch, &request, &error))
+    bool succeeded = error_catch(dispatch, &request, &error);
+    if (request.execution)
+        profile_end(&request.execution->query, succeeded ? NULL : &error, !calls(&request, "ExecutePlan"));
+    if (succeeded)
         rpc_finish(rpc, GRPC_OK, "", NULL);
     else
         status_send(rpc, &error, request.execution && request.execution->has_run);
@@ -242,31 +251,47 @@ static void *trim_when_idle(void *unused) {
     return NULL;
 }
 
+typedef struct Ending {
+    const char *profile_path;
+    int profile_file;
+} Ending;
+
+static void write_profile(void *argument) {
+    const Ending *ending = argument;
+    if (ending->profile_path) page_file_finish(ending->profile_file, ending->profile_path);
+}
+
 /* Spill files have no names and staged writes are cleared by the next writer, so there is nothing to tidy. */
-static void *end_with_input(void *unused) {
+static void *end_with_input(void *ending) {
     char byte = 0;
     while (read(STDIN_FILENO, &byte, 1) > 0) continue;
+    progress_bar_erase();
+    Error error;
+    if (!error_catch(write_profile, ending, &error)) fprintf(stderr, "[%s] %s\n", error.class_name, error.message);
     if (getpgrp() == getpid()) kill(0, SIGKILL); /* Its Python workers too, which may be busy. */
     _exit(EXIT_SUCCESS);
 }
 
-static const char *make_token(Arena *arena) {
-    unsigned long long words[2];
-    if (getentropy(words, sizeof words) != 0)
-        error_raise("FAILED_TO_LISTEN", "The system gives no random bytes for a token.");
-    return arena_printf(arena, "%016llx%016llx", words[0], words[1]);
+/* A private server's owner reads both from standard output, and decides what its user sees. */
+static void print_addresses(const ServerOptions *options, const char *token, const char *link) {
+    if (link && !options->is_private) fprintf(stderr, "Profile page: %s\n", link);
+    printf("sc://localhost:%u%s%s\n", options->port, options->token ? "" : "/;token=", options->token ? "" : token);
+    if (options->is_private) printf("%s\n", link ? link : "");
+    fflush(stdout);
 }
 
 void server_run(Arena *arena, ServerOptions options) {
     config_make(arena, options.settings);
     clients_start(options.settings, options.is_private);
-    int listener = grpc_listen(&options.port);
-    const char *token = options.token ? options.token : make_token(arena);
-    printf("sc://localhost:%u%s%s\n", options.port, options.token ? "" : "/;token=", options.token ? "" : token);
-    fflush(stdout);
+    int listener = loopback_listen(&options.port);
+    if (listener < 0) error_raise("FAILED_TO_LISTEN", "Cannot listen on port %u: %s.", options.port, strerror(errno));
+    const char *token = options.token ? options.token : token_make(arena);
+    Ending ending = {options.profile_path, options.profile_path ? page_file_open(options.profile_path) : -1};
+    if (options.is_private) progress_bar_start();
+    print_addresses(&options, token, page_server_start(arena, options.settings, token));
     pthread_t thread;
     if (pthread_create(&thread, NULL, trim_when_idle, NULL) != 0 ||
-        (options.is_private && pthread_create(&thread, NULL, end_with_input, NULL) != 0))
+        (options.is_private && pthread_create(&thread, NULL, end_with_input, &ending) != 0))
         error_raise("FAILED_TO_LISTEN", "Cannot start a thread.");
     /* What Python functions print must not fill a pipe that nobody reads. */
     if (options.is_private) dup2(STDERR_FILENO, STDOUT_FILENO);

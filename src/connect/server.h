@@ -10,7 +10,8 @@ typedef struct ServerOptions {
     /* It serves the program that started it, and ends when its standard input closes. As in classic Spark, a DataFrame
      * from spark.sql keeps the temporary views that it was made from. */
     bool is_private;
+    const char *profile_path; /* For a private server: where it writes the profile page when it ends; or NULL. */
 } ServerOptions;
 
-/* Prints the URL to connect to, then serves until the process ends. */
+/* Prints the URL to connect to and the profile page's link, then serves until the process ends. */
 _Noreturn void server_run(Arena *arena, ServerOptions options);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
+#include "base/excerpt.h"
 #include "connect/request.h"
 
 #define ANALYSIS "org.apache.spark.sql.AnalysisException"
@@ -79,9 +80,11 @@ static void copy_text(char *out, size_t room, const char *text) {
 void status_send(Rpc *rpc, const Error *error, bool has_run) {
     ErrorKind kind = kind_of(error, has_run);
     char whole[sizeof *error + 32], text[sizeof whole], classes[128];
-    snprintf(whole, sizeof whole, "[%s] %s%s%s", error->class_name, error->message,
-             kind.sql_state && !strchr(error->message, '\n') ? " SQLSTATE: " : "",
-             kind.sql_state && !strchr(error->message, '\n') ? kind.sql_state : "");
+    const char *message = error->message, *excerpt = strstr(message, EXCERPT_HEADING);
+    int length = (int)(excerpt ? (size_t)(excerpt - message) : strlen(message));
+    bool has_state = kind.sql_state && !memchr(message, '\n', (size_t)length);
+    snprintf(whole, sizeof whole, "[%s] %.*s%s%s%s", error->class_name, length, message, has_state ? " SQLSTATE: " : "",
+             has_state ? kind.sql_state : "", message + length);
     copy_text(text, sizeof text, whole);
     snprintf(classes, sizeof classes, "[\"%s\"]", kind.java_class);
 

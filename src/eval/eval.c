@@ -215,9 +215,20 @@ static NOINLINE const Vector *compute_call(Node *node, const Frame *frame) {
         if (arg && arg->nulls && function->flags & FUNC_NULL_PROPAGATES)
             call.nulls = nulls_union(call.arena, call.nulls, arg->nulls, call.count);
     }
+    error_blame(node->expr->position);
     const Vector *result = function->kernel(&call);
+    error_blame(NULL);
     ASSERT(result->count == call.count);
     return call.nulls && call.nulls != result->nulls ? vector_add_nulls(call.arena, result, call.nulls) : result;
+}
+
+static const Vector *compute_cast(Node *node, const Frame *frame) {
+    const Expr *cast = node->expr;
+    const Vector *operand = node_flat(node->args.items[0], frame);
+    error_blame(cast->position);
+    const Vector *result = eval_cast(frame->evaluator->query, frame->arena, operand, cast->type, cast->mode);
+    error_blame(NULL);
+    return result;
 }
 
 static const Vector *compute_is_null(Node *node, const Frame *frame) {
@@ -235,9 +246,7 @@ static const Vector *compute(Node *node, const Frame *frame) {
     const Expr *expr = node->expr;
     switch (expr->kind) {
     case EXPR_COLUMN: ASSERT(node->position >= 0 && frame->batch); return frame->batch->columns[node->position];
-    case EXPR_CAST:
-        return eval_cast(frame->evaluator->query, frame->arena, node_flat(node->args.items[0], frame), expr->type,
-                         expr->mode);
+    case EXPR_CAST: return compute_cast(node, frame);
     case EXPR_AND:
     case EXPR_OR:
     case EXPR_NOT: return logic_eval(node, frame);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "exec/figures.h"
 #include "exec/join/terms.h"
 
 /* Two oversized buckets may hold this many pairs however few their bytes. */
@@ -49,6 +50,18 @@ static bool gives_rows(BucketSides sides, uint32_t index) {
     return (left && (right || join_keeps_unmatched(type, 0))) || (right && join_keeps_unmatched(type, 1));
 }
 
+static PartitionFigures *figures_of(Arena *arena, BucketSides sides, const BucketGroups *groups) {
+    PartitionFigures *figures = arena_new(arena, PartitionFigures);
+    for (uint32_t i = 0; i < sides.count; i++)
+        list_push(arena, &figures->sizes,
+                  (PartitionSize){{sides.buckets[0][i].bytes, sides.join ? sides.buckets[1][i].bytes : 0},
+                                  PARTITION_SKIPPED});
+    for (uint32_t task = 0; task < groups->tasks.count; task++)
+        list_each (bucket, groups->tasks.items[task]) figures->sizes.items[*bucket].task = (int32_t)task;
+    list_each (skewed, groups->skewed) figures->sizes.items[skewed->index].task = PARTITION_SPLIT;
+    return figures;
+}
+
 BucketGroups bucket_groups_plan(Exec *exec, Metrics *metrics, BucketSides sides, uint64_t target_bytes) {
     Arena *arena = exec->arena;
     bool coalesces = exec->settings->adaptive_enabled && exec->settings->coalesce_enabled;
@@ -74,6 +87,7 @@ BucketGroups bucket_groups_plan(Exec *exec, Metrics *metrics, BucketSides sides,
     if (groups.coalesced)
         metrics_note(exec, metrics, "Coalesced %u partitions, %s in all, into %u tasks of up to %s.", sides.count,
                      bytes_text(arena, all_bytes), groups.tasks.count, bytes_text(arena, target_bytes));
+    if (metrics && exec->observer) metrics->partitions = figures_of(arena, sides, &groups);
     return groups;
 }
 

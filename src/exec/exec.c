@@ -1,6 +1,8 @@
 #include "exec/exec.h"
 
 #include "base/memory.h"
+#include "exec/observer.h"
+#include "profile/profile.h"
 
 Exec *exec_create(Query *query) {
     Arena *arena = arena_create(query->arena);
@@ -51,6 +53,36 @@ Metrics *worker_switch(Worker *worker, Metrics *next) {
     return last;
 }
 
+/* As worker_switch, where a morsel or the driving thread's own work starts or ends. */
+static void begin_phase(const Exec *exec, Worker *worker, Metrics *next) {
+    worker_switch(worker, next);
+    struct Profile *profile = exec->observer->profile;
+    if (worker->phase && profile)
+        profile_add_span(profile, worker->index, worker->phase->id, worker->phase_since, worker->timed_since);
+    worker->phase = next;
+    worker->phase_since = worker->timed_since;
+}
+
+void exec_enter(Exec *exec, Metrics *phase) {
+    if (!phase->id && exec->observer->profile) phase->id = profile_new_id(exec->observer->profile);
+    exec->phase = phase;
+    begin_phase(exec, &exec->workers[0], phase);
+}
+
+void exec_leave(Exec *exec) {
+    for (uint32_t i = 0; i < exec->worker_count; i++) begin_phase(exec, &exec->workers[i], NULL);
+    exec->phase = NULL;
+    exec->observer = NULL;
+}
+
+void exec_offer_look(const Exec *exec, const Worker *worker) {
+    enum { LOOK_NANOS = 100 * 1000 * 1000 };
+    Observer *observer = exec->observer;
+    if (worker->index != 0 || worker->timed_since < observer->next_look_nanos) return;
+    observer->look(observer);
+    observer->next_look_nanos = clock_nanos() + LOOK_NANOS;
+}
+
 typedef struct MorselRun {
     Exec *exec;
     MorselBody body;
@@ -71,9 +103,24 @@ static void run_morsel(void *argument, uint32_t morsel, uint32_t worker_index) {
     if (morsel > run->last_wanted) return;
     Worker *worker = &run->exec->workers[worker_index];
     worker->sequence = run->first_sequence + morsel;
-    Metrics *outer = worker_switch(worker, run->exec->phase);
+    Observer *observer = run->exec->observer;
+    if (observer) begin_phase(run->exec, worker, run->exec->phase);
     if (!run_body(run->body, run->argument, worker, morsel)) run->last_wanted = morsel;
-    worker_switch(worker, outer);
+    if (!observer) return;
+    begin_phase(run->exec, worker, NULL);
+    observer->finished_morsels++;
+    exec_offer_look(run->exec, worker);
+}
+
+/* The driving thread's wait for the others is nobody's work. */
+static void run_observed(MorselRun *run, uint32_t count) {
+    Exec *exec = run->exec;
+    exec->observer->morsel_count = count;
+    exec->observer->finished_morsels = 0;
+    begin_phase(exec, &exec->workers[0], NULL);
+    tasks_run(exec->query, count, run_morsel, run);
+    begin_phase(exec, &exec->workers[0], exec->phase);
+    exec->observer->morsel_count = 0;
 }
 
 bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument) {
@@ -87,7 +134,10 @@ bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument) {
     MorselRun run = {crew.exec, body, argument, crew.exec->next_sequence, UINT32_MAX};
     crew.exec->first_sequence = crew.exec->next_sequence;
     crew.exec->next_sequence += count;
-    tasks_run(crew.exec->query, count, run_morsel, &run);
+    if (crew.exec->observer)
+        run_observed(&run, count);
+    else
+        tasks_run(crew.exec->query, count, run_morsel, &run);
     return run.last_wanted == UINT32_MAX;
 }
 

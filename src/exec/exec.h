@@ -50,7 +50,7 @@ typedef struct Metrics {
     NameList notes;                 /* One plain sentence per decision, with the numbers behind it. */
     uint32_t id;                    /* In the profile, from its first morsel on. */
     const struct ScanFigures *scan; /* These two are in exec/figures.h, and may be NULL. */
-    const struct PartitionFigures *partitions;
+    struct PartitionFigures *partitions;
 } Metrics;
 
 /* Only on the driving thread. */

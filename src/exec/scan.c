@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "catalog/delta.h"
+#include "exec/figures.h"
 #include "exec/scan_state.h"
 #include "format/records.h"
 #include "plan/print.h"
@@ -118,6 +119,17 @@ static void cut_row_groups(Scan *scan) {
     }
 }
 
+static const ScanFigures *figures_of(const Scan *scan) {
+    ScanFigures *figures = arena_new(scan->exec->arena, ScanFigures);
+    if (scan->plan->table->partition_field_count > 0)
+        figures->partitions = (Share){scan->selection.partition_count, scan->selection.partitions_present};
+    figures->files = (Share){scan->files_kept, scan->selection.files.count};
+    figures->row_groups = (Share){scan->row_groups_kept, scan->row_groups_present};
+    list_each (morsel, scan->morsels) figures->row_count += morsel->end_row - morsel->first_row;
+    list_each (file, scan->selection.files) figures->file_bytes += (*file)->source->size;
+    return figures;
+}
+
 Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics *metrics) {
     Scan *scan = arena_new(exec->arena, Scan);
     scan->exec = exec;
@@ -140,6 +152,7 @@ Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics 
     const ScanFile *files = open_files(scan);
     for (uint32_t i = 0; i < scan->selection.files.count; i++) add_morsels(scan, &files[i]);
     if (plan->table->format == FORMAT_PARQUET) cut_row_groups(scan);
+    if (metrics && exec->observer) metrics->scan = figures_of(scan);
     return scan;
 }
 
@@ -213,9 +226,9 @@ static void describe_filters(Buffer *out, const Plan *plan) {
     buffer_putc(out, ']');
 }
 
-const char *scan_describe(Query *query, const Plan *plan) {
+const char *scan_describe(Arena *arena, const Plan *plan) {
     const Table *table = plan->table;
-    Buffer out = {query->arena};
+    Buffer out = {arena};
     buffer_printf(&out, "FileScan %s [", file_format_name(table->format));
     FieldList stored = {0};
     for (uint32_t i = 0; i < plan->read.count; i++) {
@@ -223,12 +236,10 @@ const char *scan_describe(Query *query, const Plan *plan) {
         if (i > 0) buffer_putc(&out, ',');
         column_print(&out, column);
         if (partition_place(table, plan->fields.items[i]) == NOT_PARTITION)
-            list_push(query->arena, &stored,
-                      (Field){table->fields.items[plan->fields.items[i]].name, column.type, true});
+            list_push(arena, &stored, (Field){table->fields.items[plan->fields.items[i]].name, column.type, true});
     }
     buffer_puts(&out, "] ");
     describe_filters(&out, plan);
-    buffer_printf(&out, ", Location: %s, ReadSchema: %s", table->name,
-                  type_name(query->arena, type_struct(query->arena, stored)));
+    buffer_printf(&out, ", Location: %s, ReadSchema: %s", table->name, type_name(arena, type_struct(arena, stored)));
     return buffer_text(&out);
 }

@@ -24,4 +24,4 @@ typedef struct MorselRange {
 bool scan_morsel_range(const Scan *scan, uint32_t morsel, ColumnId column, MorselRange *range);
 
 /* The scan's line in a physical plan: FileScan parquet [k#6L] ... */
-const char *scan_describe(Query *query, const Plan *plan);
+const char *scan_describe(Arena *arena, const Plan *plan);

@@ -15,6 +15,8 @@
 const Function *func_find(const char *name);
 /* Every entry in turn; NULL past the last. */
 const Function *func_at(uint32_t index);
+/* The names and aliases that users may call. */
+NameList func_names(Arena *arena);
 
 /* Resolves a call by name. Operators are named as they are written: + - * / % div & | ^ ~ || and `negative`.
  * x[i] is `subscript`, x.name is `get_field` with the name as a STRING literal, and LIKE, ILIKE and RLIKE are `like`,

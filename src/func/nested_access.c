@@ -1,6 +1,7 @@
 /* Structs, and reading one member of a struct, array or map. */
 #include <strings.h>
 
+#include "base/names.h"
 #include "eval/eval.h"
 #include "func/collection.h"
 
@@ -74,7 +75,10 @@ static uint32_t field_index(const Query *query, Arena *arena, const Type *type, 
                     "Ambiguous reference to the field `%s`. It appears %u times in the schema.", name, matches);
     Buffer names = {arena};
     list_each (field, type->fields) buffer_printf(&names, "%s`%s`", names.length ? ", " : "", field->name);
-    error_raise("FIELD_NOT_FOUND", "No such struct field `%s` in %s.", name, buffer_text(&names));
+    NameList known = {0};
+    list_each (field, type->fields) list_push(arena, &known, field->name);
+    error_raise("FIELD_NOT_FOUND", "No such struct field `%s` in %.1500s.%s", name, buffer_text(&names),
+                names_hint(arena, known, name));
 }
 
 static const Type *struct_within(const Type *type) {

@@ -47,3 +47,17 @@ const Function *func_find(const char *name) {
     }
     return NULL;
 }
+
+NameList func_names(Arena *arena) {
+    NameList names = {0};
+    const Function *function = NULL;
+    for (uint32_t i = 0; (function = func_at(i)); i++) {
+        if (function->flags & (FUNC_INTERNAL | FUNC_OPERATOR)) continue;
+        list_push(arena, &names, function->name);
+        for (const char *alias = function->aliases; alias && *alias; alias += strspn(alias, " ")) {
+            list_push(arena, &names, arena_strndup(arena, alias, strcspn(alias, " ")));
+            alias += strcspn(alias, " ");
+        }
+    }
+    return names;
+}

@@ -23,7 +23,12 @@ typedef struct Parser {
     uint32_t depth, parameter_count;
     NamedWindowList window_uses; /* Each OVER name of the current query, whose spec a WINDOW clause is yet to fill. */
     TableNameList table_names;
+    const Statement *statement; /* Once it is read. */
 } Parser;
+
+/* spelling.c */
+/* A line that names the keyword which a word near the parser's place should have been, or "". `read` is what failed. */
+const char *spelling_hint(const Parser *failed, void (*read)(Parser *parser));
 
 /* tokens.c */
 Parser parser_start(Arena *arena, const Settings *settings, SqlText sql);

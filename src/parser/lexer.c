@@ -25,7 +25,7 @@ static bool has_text_at(const Lexer *lexer, size_t offset, const char *text) {
 static void advance(Lexer *lexer, size_t length) {
     for (const char *stop = lexer->next + length; lexer->next < stop; lexer->next++) {
         if (*lexer->next == '\n')
-            lexer->position = (Position){lexer->position.line + 1, 0};
+            lexer->position = (Position){lexer->position.line + 1, 0, lexer->position.source};
         else
             lexer->position.column += (*lexer->next & 0xc0) != 0x80;
     }

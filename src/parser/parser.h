@@ -1,5 +1,5 @@
 /* Spark SQL text to syntax trees. Bad text raises PARSE_SYNTAX_ERROR, or a more exact class, with line and position.
- * The trees are on the given arena and keep no pointer to the text. */
+ * The trees are on the given arena with a copy of the text for errors. */
 #pragma once
 
 #include "plan/ast.h"

@@ -221,11 +221,23 @@ static const Statement *read_statement(Parser *parser) {
     return statement;
 }
 
+static void read_whole_statement(Parser *parser) {
+    parser->statement = read_statement(parser);
+    parser_finish(parser);
+}
+
+static void try_statement(void *parser) {
+    read_whole_statement(parser);
+}
+
 const Statement *parse_statement(Arena *arena, const Settings *settings, SqlText sql) {
     Parser parser = parser_start(arena, settings, sql);
     if (parser.token == parser.end)
         parser_raise(&parser, parser.token, "PARSE_EMPTY_STATEMENT", "Syntax error, unexpected empty statement.");
-    const Statement *statement = read_statement(&parser);
-    parser_finish(&parser);
-    return statement;
+    Error error;
+    if (error_catch(try_statement, &parser, &error)) return parser.statement;
+    bool may_be_slip = strcmp(error.class_name, "PARSE_SYNTAX_ERROR") == 0 ||
+                       strncmp(error.class_name, "UNSUPPORTED_", strlen("UNSUPPORTED_")) == 0;
+    error_raise(error.class_name, "%s%s", error.message,
+                may_be_slip ? spelling_hint(&parser, read_whole_statement) : "");
 }

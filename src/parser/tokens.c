@@ -4,12 +4,13 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/excerpt.h"
 #include "parser/grammar.h"
 
-/* Bytes of the statement that an error shows on each side of its place. */
-enum { EXCERPT_BYTES = 60 };
-
 Parser parser_start(Arena *arena, const Settings *settings, SqlText sql) {
+    Position start = sql.start.line ? sql.start : (Position){1};
+    SqlSource source = {arena_strndup(arena, sql.text, sql.length), sql.length, start.line, start.column};
+    sql.start = (Position){start.line, start.column, arena_copy(arena, &source, sizeof source)};
     uint32_t count = 0;
     const Token *tokens = lex(arena, sql, &count);
     return (Parser){
@@ -23,19 +24,6 @@ void parser_finish(Parser *parser) {
         parser_raise(parser, use->token, "MISSING_WINDOW_SPECIFICATION", "No WINDOW clause defines `%s`.", use->name);
 }
 
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
-/* The end of the line, or of as many whole characters as an excerpt has room for. */
-static const char *excerpt_end(const char *text, const char *limit) {
-    const char *end = text;
-    while (end < limit && *end != '\n' && *end != '\r' &&
-           (end - text < EXCERPT_BYTES || (continues_character(*end) && end - text < EXCERPT_BYTES + 4)))
-        end++;
-    return end;
-}
-
 void parser_raise(const Parser *parser, const Token *token, const char *class_name, const char *format, ...) {
     char message[1024];
     va_list arguments;
@@ -43,14 +31,12 @@ void parser_raise(const Parser *parser, const Token *token, const char *class_na
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    const char *start = token->text, *end = excerpt_end(token->text, parser->end->text);
-    while (start > parser->sql.text && start[-1] != '\n' && token->text - start < EXCERPT_BYTES) start--;
-    while (start < token->text && continues_character(*start)) start++;
-    Buffer marker = {parser->arena};
-    for (const char *byte = start; byte < token->text; byte++)
-        if (!continues_character(*byte)) buffer_putc(&marker, *byte == '\t' ? '\t' : '-');
-    error_raise(class_name, "%s (line %u, pos %u)\n\n== SQL ==\n%.*s\n%s^^^", message, token->position.line,
-                token->position.column, (int)(end - start), start, buffer_text(&marker));
+    Error error = {0};
+    snprintf(error.class_name, sizeof error.class_name, "%s", class_name);
+    snprintf(error.message, sizeof error.message, "%s (line %u, pos %u)", message, token->position.line,
+             token->position.column);
+    error_add_excerpt(&error, token->position);
+    error_rethrow(&error);
 }
 
 void parser_fail(const Parser *parser, const char *expected) {
@@ -61,6 +47,8 @@ void parser_fail(const Parser *parser, const char *expected) {
     if (token->kind == TOKEN_UNCLOSED && *token->text == '/')
         parser_raise(parser, token, "UNCLOSED_BRACKETED_COMMENT", "This comment is not closed with */.");
     if (token->kind == TOKEN_UNCLOSED) expected = "a closing quote";
+    if (source_has_secret(token->position.source))
+        parser_raise(parser, token, "PARSE_SYNTAX_ERROR", "Syntax error: expected %s.", expected);
     int length = (int)(excerpt_end(token->text, token->text + token->length) - token->text);
     parser_raise(parser, token, "PARSE_SYNTAX_ERROR", "Syntax error at or near '%.*s': expected %s.", length,
                  token->text, expected);

@@ -219,3 +219,53 @@ static TextTree *relation_tree(Arena *arena, const Relation *relation) {
 void relation_print(Buffer *out, const Relation *relation) {
     text_tree_print(out, relation_tree(out->arena, relation));
 }
+
+/* NULL for one that would tell a reader nothing. */
+static const char *step_name(const Relation *relation) {
+    switch (relation->kind) {
+    case REL_FILTER: return "filter";
+    case REL_SELECT: return relation->has_group_by ? "groupBy" : relation->distinct ? "distinct" : "select";
+    case REL_JOIN: return "join";
+    case REL_UNION: return "union";
+    case REL_INTERSECT: return "intersect";
+    case REL_EXCEPT: return "except";
+    case REL_SORT: return "sort";
+    case REL_LIMIT: return "limit";
+    case REL_REPARTITION: return "repartition";
+    case REL_PIVOT: return "pivot";
+    case REL_UNPIVOT: return "unpivot";
+    case REL_SAMPLE: return "sample";
+    case REL_REWRITE: return relation->name && strcmp(relation->name, "Project") != 0 ? relation->name : "select";
+    default: return NULL;
+    }
+}
+
+static void print_source(Buffer *out, const Relation *source) {
+    if (source->position.source)
+        buffer_puts(out, source->position.source->text);
+    else if (source->kind == REL_TABLE || source->kind == REL_FILES)
+        print_names(out, source->parts, source->kind == REL_TABLE ? "." : ", ");
+    else
+        buffer_puts(out, source->kind == REL_FUNCTION ? source->name
+                         : source->kind == REL_PLAN   ? "computed rows"
+                                                      : "local rows");
+}
+
+const char *relation_outline(Arena *arena, const Relation *relation) {
+    enum { MAX_STEPS = 12 };
+    const char *steps[MAX_STEPS];
+    uint32_t count = 0;
+    bool is_cut = false;
+    for (; !relation->position.source && relation->inputs.count; relation = relation->inputs.items[0]) {
+        const char *name = step_name(relation);
+        if (!name || (count && strcmp(steps[count - 1], name) == 0)) continue;
+        is_cut |= count == MAX_STEPS;
+        if (!is_cut) steps[count++] = name;
+    }
+    Buffer out = {arena};
+    print_source(&out, relation);
+    if (count && relation->position.source) buffer_puts(&out, "\n--");
+    if (is_cut) buffer_puts(&out, " → …");
+    while (count) buffer_printf(&out, " → %s", steps[--count]);
+    return buffer_text(&out);
+}

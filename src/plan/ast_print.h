@@ -8,3 +8,5 @@
 void ast_print(Buffer *out, const Ast *ast);
 /* The lines under `== Parsed Logical Plan ==`. */
 void relation_print(Buffer *out, const Relation *relation);
+/* A DataFrame in a few words: its SQL or first source, then the names of its steps. */
+const char *relation_outline(Arena *arena, const Relation *relation);

@@ -150,7 +150,8 @@ static void run_drop_view(Execution *execution, const Statement *statement) {
     if (temporary_view_find(execution, name)) cache_forget(execution, name);
     if ((name.count == 1 || global) && views_drop(session_views(execution->session, global), last)) return;
     if (!catalog_drop_view(execution, statement) && !statement->if_exists)
-        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The view `%s` cannot be found.", last);
+        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The view `%s` cannot be found.%s", last,
+                    names_hint(execution->query.arena, object_neighbours(execution, name), last));
 }
 
 static void run_describe(Execution *execution, const Statement *statement) {
@@ -175,7 +176,8 @@ static void run_describe_function(Execution *execution, const Statement *stateme
     Arena *arena = execution->query.arena;
     const Function *function = func_find(statement->name.items[0]);
     if (!function || function->flags & FUNC_INTERNAL)
-        error_raise("UNRESOLVED_ROUTINE", "Cannot resolve routine `%s`.", statement->name.items[0]);
+        error_raise("UNRESOLVED_ROUTINE", "Cannot resolve routine `%s`.%s", statement->name.items[0],
+                    names_hint(arena, func_names(arena), statement->name.items[0]));
     NameList cells = {0};
     PUSH_ROW(arena, &cells, arena_printf(arena, "Function: %s", function->name));
     if (function->aliases) PUSH_ROW(arena, &cells, arena_printf(arena, "Aliases: %s", function->aliases));

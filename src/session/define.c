@@ -5,6 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/names.h"
 #include "format/records.h"
 #include "session/catalog.h"
 #include "session/write.h"
@@ -155,8 +156,9 @@ void run_drop_table(const CatalogRun *run) {
         cache_forget(run->execution, name);
         views_drop(session_views(run->execution->session, name.count == 2), name.items[name.count - 1]);
     } else if (!drop_object(run, false) && !run->statement->if_exists) {
-        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The table or view %s cannot be found.",
-                    object_label(run->query, object_name(run->query, name)));
+        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The table or view %s cannot be found.%s",
+                    object_label(run->query, object_name(run->query, name)),
+                    names_hint(run->query->arena, object_neighbours(run->execution, name), name.items[name.count - 1]));
     }
 }
 

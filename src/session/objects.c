@@ -5,6 +5,7 @@
 
 #include "analyzer/analyzer.h"
 
+#include "base/names.h"
 #include "eval/eval.h"
 #include "func/func.h"
 #include "storage/local.h"
@@ -83,9 +84,20 @@ CatalogObject *database_find(Query *query, Store *store, const char *name) {
     return database;
 }
 
+/* A database's tables and views, or for NULL the databases. */
+static NameList stored_names(Query *query, Store *store, const char *database) {
+    StoreEntryList entries = store_list(store, database);
+    NameList names = {0};
+    if (!database) list_push(query->arena, &names, DEFAULT_DATABASE);
+    list_each (entry, entries) list_push(query->arena, &names, database ? entry->name : entry->database);
+    return names;
+}
+
 CatalogObject *database_require(Query *query, Store *store, const char *name) {
     CatalogObject *database = database_find(query, store, name);
-    if (!database) error_raise("SCHEMA_NOT_FOUND", "The schema `" CATALOG_NAME "`.`%s` cannot be found.", name);
+    if (!database)
+        error_raise("SCHEMA_NOT_FOUND", "The schema `" CATALOG_NAME "`.`%s` cannot be found.%s", name,
+                    names_hint(query->arena, stored_names(query, store, NULL), name));
     return database;
 }
 
@@ -102,7 +114,8 @@ CatalogObject *object_find(Query *query, Store *store, ObjectName name) {
 CatalogObject *object_require(Query *query, Store *store, ObjectName name) {
     CatalogObject *object = object_find(query, store, name);
     if (!object)
-        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The table or view %s cannot be found.", object_label(query, name));
+        error_raise("TABLE_OR_VIEW_NOT_FOUND", "The table or view %s cannot be found.%s", object_label(query, name),
+                    names_hint(query->arena, stored_names(query, store, name.database), name.name));
     return object;
 }
 
@@ -110,6 +123,18 @@ Definition *temporary_view_find(Execution *execution, NameList name) {
     bool global = name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0;
     if (name.count != 1 && !global) return NULL;
     return views_find(session_views(execution->session, global), execution->query.arena, name.items[name.count - 1]);
+}
+
+NameList object_neighbours(Execution *execution, NameList name) {
+    Query *query = &execution->query;
+    if (name.count == 2 && strcasecmp(name.items[0], GLOBAL_VIEW_DATABASE) == 0)
+        return views_names(session_views(execution->session, true), query->arena);
+    Arena *scope = arena_create(query->arena);
+    NameList names = stored_names(query, catalog_read(query, scope), object_name(query, name).database);
+    arena_destroy(scope);
+    if (name.count == 1)
+        list_extend(query->arena, &names, views_names(session_views(execution->session, false), query->arena));
+    return names;
 }
 
 CatalogObject *table_require(const CatalogRun *run, Store *store) {

@@ -72,6 +72,8 @@ const Table *object_open(Query *query, const CatalogObject *table);
 
 /* The temporary view that a name stands for, or NULL. */
 Definition *temporary_view_find(Execution *execution, NameList name);
+/* The views and tables that a name with the same qualifier could stand for. */
+NameList object_neighbours(Execution *execution, NameList name);
 /* For RelationSource.find: a stored table or view, or NULL. */
 const Relation *object_relation(Execution *execution, ObjectName name);
 /* The name of a REL_TABLE, with the database of the view that it is part of, if it needs one. */

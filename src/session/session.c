@@ -2,15 +2,19 @@
 #include "session/session.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "adaptive/adaptive.h"
 #include "analyzer/analyzer.h"
+#include "base/excerpt.h"
 #include "catalog/extremes.h"
 #include "optimizer/optimizer.h"
 #include "plan/ast_print.h"
 #include "plan/function.h"
 #include "plan/print.h"
+#include "profile/profile.h"
+#include "profile/progress_bar.h"
 #include "session/catalog.h"
 #include "session/commands.h"
 #include "storage/local.h"
@@ -120,6 +124,10 @@ Execution *execution_begin(Session *session, Error *error) {
     return beginning.execution;
 }
 
+void execution_profile(Execution *execution) {
+    profile_begin(&execution->query, progress_bar_is_allowed(execution->config.given));
+}
+
 void execution_end(Execution *execution) {
     if (!execution) return;
     Session *session = execution->session;
@@ -153,8 +161,17 @@ static const Function *find_function(void *context, const char *name) {
     return function ? function->payload : NULL;
 }
 
+static NameList list_neighbours(void *context, NameList name) {
+    return object_neighbours(context, name);
+}
+
 const Plan *execution_analyze(Execution *execution, const Relation *relation) {
-    return analyze(&execution->query, &(RelationSource){find_relation, execution, find_function}, relation);
+    if (profile_needs_text(execution->query.profile)) {
+        const char *outline = relation_outline(execution->query.arena, relation);
+        profile_set_text(execution->query.profile, outline, strlen(outline));
+    }
+    return analyze(&execution->query, &(RelationSource){find_relation, execution, find_function, list_neighbours},
+                   relation);
 }
 
 Definition *execution_define(Execution *execution, const Relation *relation) {
@@ -235,6 +252,15 @@ static void forget_attempt(Execution *execution, const Execution *before) {
     execution->query.failed = false;
 }
 
+/* While the text that it points into is still there. */
+static void show_position(Error *error) {
+    if (!error->position.source) return;
+    size_t used = strlen(error->message);
+    snprintf(error->message + used, sizeof error->message - used, " (line %u, pos %u)", error->position.line,
+             error->position.column);
+    error_add_excerpt(error, error->position);
+}
+
 /* No row is delivered before a statement has ended, so it can always start over. */
 void execution_attempt(Execution *execution, void (*body)(Execution *execution, const void *argument),
                        const void *argument) {
@@ -245,6 +271,8 @@ void execution_attempt(Execution *execution, void (*body)(Execution *execution, 
         query->arena = arena_create(before.query.arena);
         query->snapshots = NULL;
         if (error_catch(run_attempt, &(Attempt){execution, body, argument}, &error)) return;
+        if (strcmp(error.class_name, "OPERATION_CANCELED") != 0) show_position(&error);
+        error.position = (Position){0};
         forget_attempt(execution, &before);
         if (strcmp(error.class_name, ERROR_FILE_CHANGED) != 0 || query->attempt + 1 == MAX_ATTEMPTS)
             error_rethrow(&error);

@@ -63,6 +63,8 @@ typedef struct Execution {
 
 /* Takes the session's settings as they are now. NULL on an error. */
 Execution *execution_begin(Session *session, Error *error);
+/* Has it recorded for the profile page and the progress bar, if the process has either, until profile_end. */
+void execution_profile(Execution *execution);
 /* Accepts NULL. */
 void execution_end(Execution *execution);
 

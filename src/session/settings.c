@@ -7,6 +7,7 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/names.h"
 #include "types/calendar.h"
 #include "types/number_text.h"
 #include "vector/vector.h"
@@ -256,6 +257,13 @@ static const char *store(Arena *arena, Settings *values, const Setting *setting,
     }
 }
 
+const char *config_hint(Arena *arena, const char *key) {
+    NameList keys = {0};
+    for (const Setting *setting = settings; setting < settings + ARRAY_COUNT(settings); setting++)
+        if (!strchr(setting->key, '*')) list_push(arena, &keys, setting->key);
+    return names_hint(arena, keys, key);
+}
+
 static void apply(Arena *arena, Settings *values, const char *key, const char *text) {
     const Setting *setting = find_setting(key);
     if (!setting) {
@@ -264,8 +272,8 @@ static void apply(Arena *arena, Settings *values, const char *key, const char *t
         if (starts_with(key, "spark.sql.") || starts_with(key, "miter."))
             error_raise("UNSUPPORTED_FEATURE.SETTING",
                         "miter has no setting \"%s\", and does not ignore one that may change results. SET -v lists "
-                        "those it has.",
-                        key);
+                        "those it has.%s",
+                        key, config_hint(arena, key));
         return;
     }
     if (setting->kind == SETTING_FIXED &&

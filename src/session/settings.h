@@ -31,3 +31,5 @@ bool setting_at(uint32_t index, SettingInfo *info);
 const char *setting_doc(const char *key);
 /* A size such as 64k, 10MB or 1048576. */
 bool size_parse(const char *text, int64_t *bytes);
+/* As names_hint, for a key that is no setting. */
+const char *config_hint(Arena *arena, const char *key);

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "exec/bucket_groups.h"
+#include "exec/join/hot_keys.h"
 #include "exec/join/probe.h"
 
 enum {
@@ -171,6 +172,7 @@ static ShuffleOutcome plan_tasks(Shuffle *shuffle, Exchange *const sides[2]) {
         bucket_note_split(exec, join->metrics, *skewed, "all threads");
         list_push(exec->arena, &shuffle->shared_tasks, task_of_buckets(shuffle, (IndexList){&skewed->index, 1}));
     }
+    if (exec->observer && join->metrics) join_find_hot_keys(join, sides);
     return (ShuffleOutcome){groups.coalesced, groups.skewed.count > 0};
 }
 
