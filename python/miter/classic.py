@@ -203,7 +203,9 @@ def install(url: str) -> None:
     pyspark.sql.connect.column.Column.outer = _outer
     DataFrameReader._df = _pin_schema(DataFrameReader._df)
     DataFrameReader.table = _table
-    SparkConnectClient._execute_plan_request_with_metadata = _labelled(SparkConnectClient._execute_plan_request_with_metadata)
+    SparkConnectClient._execute_plan_request_with_metadata = _labelled(
+        SparkConnectClient._execute_plan_request_with_metadata
+    )
     DataFrame.rdd = property(rdd.of_frame)
     SparkSession.sql = _free_when_unused(SparkSession.sql)
     SparkSession.createDataFrame = _take_rdds(SparkSession.createDataFrame)

@@ -45,7 +45,9 @@ def server_options(options: argparse.Namespace) -> list[str]:
     named = {"spark.app.name": options.name, "spark.master": options.master, "miter.threads": threads}
     settings = [f"{key}={value}" for key, value in named.items() if value] + options.conf
     flags = {"memory": options.memory, "profile": options.profile}
-    return [f"--conf={setting}" for setting in settings] + [f"--{name}={value}" for name, value in flags.items() if value]
+    return [f"--conf={setting}" for setting in settings] + [
+        f"--{name}={value}" for name, value in flags.items() if value
+    ]
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ static void run_sql(const Converter *converter, const Pb__Command__Sql *command,
     Execution *execution = request->execution;
     const Pb__Rel *input = sql_input(request, command);
     if (input->kind_case == PB__REL__KIND_SQL)
-        profile_set_text(execution->query.profile, input->sql->text, strlen(input->sql->text));
+        profile_set_text(execution->query.profile, (const char *)input->sql->text.data, input->sql->text.len);
     const Statement *statement = convert_statement(converter, input);
     Pb__Rel *result = NEW(request, Rel, rel);
     execution->only_plans = statement->kind == STATEMENT_QUERY || statement->kind == STATEMENT_CREATE_VIEW ||

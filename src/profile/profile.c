@@ -181,6 +181,7 @@ void profile_end(Query *query, const Error *error, bool is_minor) {
     query->profile = NULL;
     int64_t now = clock_nanos();
     bool had_bar = profile->allows_bar;
+    is_minor |= !profile->text;
     bool is_kept = history.is_kept && (!is_minor || profile->run_count || now - profile->start_nanos > NOTABLE_NANOS);
     if (is_kept && error) keep_error(profile, error);
     profile->bytes += profile->timeline.capacity * sizeof(Span);

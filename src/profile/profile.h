@@ -17,8 +17,8 @@ void profile_begin(Query *query, bool allows_bar);
 void profile_set_label(Profile *profile, const char *label);
 void profile_set_text(Profile *profile, const char *text, size_t length);
 bool profile_needs_text(const Profile *profile);
-/* `error` is NULL after success. A minor statement is forgotten unless it ran a plan or took long. Does nothing if the
- * query has no profile. */
+/* `error` is NULL after success. A statement that is minor, or has no text, is forgotten unless it ran a plan or took
+ * long. Does nothing if the query has no profile. */
 void profile_end(Query *query, const Error *error, bool is_minor);
 
 /* That of the query, or of one that waits for it; or NULL. */

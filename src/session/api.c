@@ -23,7 +23,7 @@ struct MiterSession {
 };
 
 static int report(const Error *error, MiterError *out) {
-    _Static_assert(sizeof(MiterError) == sizeof(Error), "The two have one layout.");
+    _Static_assert(sizeof(MiterError) == offsetof(Error, position), "The two have one layout.");
     if (out) memcpy(out, error, sizeof *out);
     return strcmp(error->class_name, "OPERATION_CANCELED") == 0 ? ECANCELED : EINVAL;
 }

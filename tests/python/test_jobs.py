@@ -153,6 +153,7 @@ def test_no_process_outlives_a_killed_job(miter, tmp_path):
     (tmp_path / "job.py").write_text(START + textwrap.dedent(script))
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable}
     with subprocess.Popen([miter.path, "run", tmp_path / "job.py"], stderr=subprocess.PIPE, env=environment) as job:
+        assert job.stderr.readline().startswith(b"Profile page: ")
         assert len(job.stderr.readline().split()) == 2
         job.kill()
         job.communicate(timeout=60)  # The pipe closes only when the server and its worker have gone too.
