@@ -4,7 +4,6 @@ project(miter VERSION 0.1.0 LANGUAGES C)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-option(MITER_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_FLAGS_RELEASE "-O3 -g1")
@@ -17,10 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
                     -Werror=implicit-function-declaration -Werror=incompatible-pointer-types
                     -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE MITER_VERSION="${PROJECT_VERSION}")
-if(MITER_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
-endif()
+include(cmake/sanitizers.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -63,11 +59,15 @@ add_custom_target(messages DEPENDS ${MESSAGE_SOURCES})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
 
 pkg_check_modules(PROGRAM_LIBRARIES REQUIRED IMPORTED_TARGET libedit libnghttp2 libprotobuf-c)
-file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c src/connect/*.c)
-add_executable(miter ${PROGRAM_SOURCES} ${MESSAGE_SOURCES})
-add_dependencies(miter messages)
-target_include_directories(miter SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
-target_link_libraries(miter engine PkgConfig::PROGRAM_LIBRARIES)
+file(GLOB CONNECT_SOURCES CONFIGURE_DEPENDS src/connect/*.c)
+add_library(connect STATIC ${CONNECT_SOURCES} ${MESSAGE_SOURCES})
+add_dependencies(connect messages)
+target_include_directories(connect SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(connect PUBLIC engine PkgConfig::PROGRAM_LIBRARIES)
+
+file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(miter ${PROGRAM_SOURCES})
+target_link_libraries(miter connect)
 
 # The linker takes from the engine what the public functions need.
 add_library(shared SHARED src/session/api.c)
@@ -97,3 +97,16 @@ foreach(source ${UNIT_TESTS})
   target_link_libraries(${name} engine cmocka snappy)
   add_dependencies(unit_tests ${name})
 endforeach()
+
+# tests/fuzz/connect.c stands in for the gRPC server, so the linker leaves that out.
+file(GLOB FUZZ_SOURCES CONFIGURE_DEPENDS tests/fuzz/*.c)
+if(MITER_FUZZ)
+  list(FILTER FUZZ_SOURCES EXCLUDE REGEX "/replay.c$")
+endif()
+add_executable(fuzz EXCLUDE_FROM_ALL ${FUZZ_SOURCES})
+target_link_libraries(fuzz connect snappy)
+target_link_options(fuzz PRIVATE -Wl,--wrap=memory_acquire $<$<BOOL:${MITER_FUZZ}>:-fsanitize=fuzzer>)
+
+file(GLOB FAULT_SOURCES CONFIGURE_DEPENDS tests/faults/*.c)
+add_executable(fault_tests EXCLUDE_FROM_ALL ${FAULT_SOURCES})
+target_link_libraries(fault_tests engine)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 #include "base/list.h"
@@ -10,7 +11,11 @@
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#define ASAN_DESCRIBE(address) __asan_describe_address(address)
+enum { IS_WATCHED = true };
 #else
+enum { IS_WATCHED = false };
+#define ASAN_DESCRIBE(address) ((void)0)
 #define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)0)
 #endif
@@ -22,12 +27,15 @@ enum {
     MAX_SPARE_BYTES = 2 << 20,
     HEADER_BYTES = 64,
     CACHE_LINE_FROM_BYTES = 512, /* Arrays this large start on a cache line, for SIMD loads. */
+    GAP_BYTES = 16,
+    SLACK_FILLER = 0xa5,
 };
 
 typedef struct ArenaBlock {
     struct ArenaBlock *older;
     size_t bytes;
     bool is_single;
+    const char *slack; /* Of a watched allocation. */
 } ArenaBlock;
 
 typedef struct ArenaCleanup {
@@ -53,6 +61,7 @@ static ArenaMark empty_mark(Arena *arena) {
 Arena *arena_create(Arena *parent) {
     Arena *arena = memory_acquire(FIRST_BLOCK_BYTES);
     *arena = (Arena){.top = empty_mark(arena), .bytes = FIRST_BLOCK_BYTES, .parent = parent};
+    ASAN_POISON_MEMORY_REGION(arena + 1, FIRST_BLOCK_BYTES - sizeof *arena);
     if (!parent) return arena;
     pthread_mutex_lock(&tree_lock);
     arena->older = parent->newest_child;
@@ -64,8 +73,16 @@ Arena *arena_create(Arena *parent) {
 
 static void release_block(Arena *arena, ArenaBlock *block) {
     arena->bytes -= block->bytes;
-    ASAN_UNPOISON_MEMORY_REGION(block, block->bytes);
     memory_release(block, block->bytes);
+}
+
+static void release_watched(Arena *arena, ArenaBlock *block) {
+    if (*block->slack != (char)SLACK_FILLER || memcmp(block->slack, block->slack + 1, ARENA_READ_SLACK - 1) != 0) {
+        fprintf(stderr, "Something wrote past the end of the allocation at %p.\n", (char *)block + HEADER_BYTES);
+        ASAN_DESCRIBE(block);
+        abort();
+    }
+    if (block->bytes) release_block(arena, block);
 }
 
 static ArenaBlock *pop_spare(Arena *arena) {
@@ -88,17 +105,17 @@ void arena_rewind(Arena *arena, ArenaMark mark) {
     while (arena->top.block != mark.block) {
         ArenaBlock *block = arena->top.block;
         arena->top.block = block->older;
-        if (block->is_single || arena->spare_bytes >= MAX_SPARE_BYTES) {
+        if (IS_WATCHED) {
+            release_watched(arena, block);
+        } else if (block->is_single || arena->spare_bytes >= MAX_SPARE_BYTES) {
             release_block(arena, block);
-            continue;
+        } else {
+            block->older = arena->spare;
+            arena->spare = block;
+            arena->spare_bytes += block->bytes;
         }
-        ASAN_POISON_MEMORY_REGION((char *)block + HEADER_BYTES, block->bytes - HEADER_BYTES);
-        block->older = arena->spare;
-        arena->spare = block;
-        arena->spare_bytes += block->bytes;
     }
-    if (mark.end - mark.next > ARENA_READ_SLACK)
-        ASAN_POISON_MEMORY_REGION(mark.next + ARENA_READ_SLACK, (size_t)(mark.end - mark.next));
+    ASAN_POISON_MEMORY_REGION(mark.next, (size_t)(mark.end - mark.next));
     arena->top = mark;
 }
 
@@ -120,7 +137,6 @@ void arena_destroy(Arena *arena) {
             arena->parent->newest_child = arena->older;
         pthread_mutex_unlock(&tree_lock);
     }
-    ASAN_UNPOISON_MEMORY_REGION(arena, FIRST_BLOCK_BYTES);
     memory_release(arena, FIRST_BLOCK_BYTES);
 }
 
@@ -128,12 +144,33 @@ static ArenaBlock *acquire_block(Arena *arena, size_t bytes, bool is_single) {
     ArenaBlock *block = memory_acquire(bytes);
     *block = (ArenaBlock){.bytes = memory_block_size(bytes), .is_single = is_single};
     arena->bytes += block->bytes;
-    ASAN_POISON_MEMORY_REGION((char *)block + HEADER_BYTES, block->bytes - HEADER_BYTES);
     return block;
 }
 
-static NOINLINE void *allocate_in_new_block(Arena *arena, size_t bytes) {
+static void check_size(size_t bytes) {
     if (bytes > SIZE_MAX / 2) error_raise("UNABLE_TO_ACQUIRE_MEMORY", "Unable to acquire %zu bytes of memory.", bytes);
+}
+
+/* Under the address sanitizer each allocation is a block, with poisoned gaps around it and a filler in its slack that
+ * shows writes. The first few still lie in the arena's first block, because callers count on those not to raise. */
+static void *allocate_watched(Arena *arena, size_t bytes) {
+    check_size(bytes);
+    size_t needed = HEADER_BYTES + ROUND_UP(bytes + ARENA_READ_SLACK + GAP_BYTES, HEADER_BYTES);
+    bool fits = needed <= (size_t)(arena->top.end - arena->top.next);
+    ArenaBlock *block = fits ? (ArenaBlock *)arena->top.next : acquire_block(arena, needed, true);
+    if (fits) arena->top.next += needed;
+    char *start = (char *)block + HEADER_BYTES;
+    ASAN_POISON_MEMORY_REGION(block, needed);
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block);
+    ASAN_UNPOISON_MEMORY_REGION(start, bytes + ARENA_READ_SLACK);
+    *block = (ArenaBlock){arena->top.block, fits ? 0 : block->bytes, true,
+                          memset(start + bytes, SLACK_FILLER, ARENA_READ_SLACK)};
+    arena->top.block = block;
+    return start;
+}
+
+static NOINLINE void *allocate_in_new_block(Arena *arena, size_t bytes) {
+    check_size(bytes);
     size_t needed = HEADER_BYTES + bytes + ARENA_READ_SLACK;
     bool is_single = bytes > OWN_BLOCK_BYTES;
     while (!is_single && arena->spare && arena->spare->bytes < needed) release_block(arena, pop_spare(arena));
@@ -155,13 +192,13 @@ static NOINLINE void *allocate_in_new_block(Arena *arena, size_t bytes) {
 }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
+    if (IS_WATCHED) return allocate_watched(arena, bytes);
     /* Blocks end on a cache line, so aligning never passes the end. */
     char *start = arena->top.next + (-(uintptr_t)arena->top.next & (bytes >= CACHE_LINE_FROM_BYTES ? 63 : 15));
     if (LIKELY(bytes <= (size_t)(arena->top.end - start)))
         arena->top.next = start + bytes;
     else
         start = allocate_in_new_block(arena, bytes);
-    ASAN_UNPOISON_MEMORY_REGION(start, bytes + ARENA_READ_SLACK);
     return start;
 }
 

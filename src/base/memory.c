@@ -12,8 +12,15 @@
 
 #include "base/error.h"
 
+/* A sanitizer can only watch blocks of its own, and sees nothing within the bytes that rounding adds. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define USES_MALLOC 1
+#else
+#define USES_MALLOC 0
+#endif
+
 enum {
-    BLOCK_STEP_BYTES = 4096,
+    BLOCK_STEP_BYTES = USES_MALLOC ? 64 : 4096,
     HUGE_PAGE_BYTES = 2 << 20,
     REGION_BYTES = 1 << 30,
     MAX_FREE_EXTENTS = 1 << 20, /* Past this, a freed block's pages go back to the system and its addresses are lost. */
@@ -74,8 +81,7 @@ size_t memory_block_size(size_t bytes) {
     return ROUND_UP(MAX(bytes, (size_t)1), BLOCK_STEP_BYTES);
 }
 
-#ifdef __SANITIZE_ADDRESS__
-/* The sanitizer can only watch blocks of its own. */
+#if USES_MALLOC
 static void *pool_take(size_t bytes) {
     return aligned_alloc(64, bytes);
 }

@@ -16,6 +16,8 @@ typedef struct Request {
 /* A new message on the request's arena: NEW(request, Text, text). */
 #define NEW(request, Name, name) ((Pb__##Name *)message_new((request)->arena, &pb__##name##__descriptor))
 
+/* Answers a call of any kind, and ends it. Never raises. */
+void handle_call(Rpc *rpc);
 void handle_analyze(Request *request, const Pb__AnalyzeRequest *message);
 void handle_execute(Request *request, const Pb__ExecuteRequest *message);
 

@@ -220,7 +220,7 @@ static void dispatch(void *argument) {
 
 static atomic_uint calls_begun, calls_ended;
 
-static void handle_call(Rpc *rpc) {
+void handle_call(Rpc *rpc) {
     calls_begun++;
     Request request = {rpc};
     Error error;
