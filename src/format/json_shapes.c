@@ -83,9 +83,12 @@ static TARGET_AVX512 ALWAYS_INLINE uint16_t *add_marks(uint16_t *out, uint64_t m
     return out + count;
 }
 
+/* Clang heeds only one target attribute of a function. */
+#define TARGET_AVX512_CLMUL                                                                                            \
+    __attribute__((target("bmi,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,pclmul")))
+
 /* False if the line has what an outline would hide: an escape, a control character, a leading zero or a long number. */
-static TARGET_AVX512 __attribute__((target("pclmul"))) bool outline_avx512(JsonShapes *shapes, Text line,
-                                                                           bool with_marks) {
+static TARGET_AVX512_CLMUL bool outline_avx512(JsonShapes *shapes, Text line, bool with_marks) {
     Classes last = {0};
     uint64_t odd = 0, long_digits = 0;
     char *out = shapes->outline;

@@ -9,13 +9,14 @@ typedef struct Method {
     const ProtobufCMessageDescriptor *request;
 } Method;
 
-#define METHOD(name, request) {"/spark.connect.SparkConnectService/" name, &pb__##request##__descriptor}
+#define METHOD(name, request)                                                                                          \
+    { "/spark.connect.SparkConnectService/" name, &pb__##request##__descriptor }
 
 /* Numbered from 1. */
 static const Method methods[] = {
-    METHOD("ExecutePlan", execute_request), METHOD("AnalyzePlan", analyze_request),
-    METHOD("Config", config_request),       METHOD("AddArtifacts", upload_request),
-    METHOD("ArtifactStatus", status_request), METHOD("Interrupt", interrupt_request),
+    METHOD("ExecutePlan", execute_request),    METHOD("AnalyzePlan", analyze_request),
+    METHOD("Config", config_request),          METHOD("AddArtifacts", upload_request),
+    METHOD("ArtifactStatus", status_request),  METHOD("Interrupt", interrupt_request),
     METHOD("ReleaseExecute", release_request), METHOD("ReleaseSession", release_request),
 };
 

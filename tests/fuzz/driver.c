@@ -13,7 +13,6 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
-#include "func/xml.h"
 #include "fuzz.h"
 
 enum {
@@ -142,7 +141,8 @@ static size_t mutate(Mutation mutation, uint8_t *out, size_t room) {
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
-    size_t changed = target->mutate && seed % 4 ? mutate((Mutation){bytes, bytes, length, length, seed}, bytes, room) : 0;
+    size_t changed =
+        target->mutate && seed % 4 ? mutate((Mutation){bytes, bytes, length, length, seed}, bytes, room) : 0;
     return changed ? changed : LLVMFuzzerMutate(bytes, length, room);
 }
 
@@ -160,11 +160,11 @@ static const char *find_argument(char **words, const char *prefix) {
     fuzz_fail("The argument %s is missing.", prefix);
 }
 
-/* These read files of the system, once. */
-static void load_early(void *unused) {
-    error_check_stack();
-    memory_set_limit(BUDGET_BYTES);
-    xml_library();
+/* Loads the XML library, and finds the size of the stack, while the system's files can still be read. */
+static void load_early(void) {
+    Arena *arena = arena_create(NULL);
+    fuzz_run_script(fuzz_session(arena), sql_text("SELECT xpath('<a/>', 'a')"));
+    arena_destroy(arena);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
@@ -173,8 +173,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         if (strcmp(targets[i].name, name) == 0) target = &targets[i];
     if (!target) fuzz_fail("There is no target %s.", name);
     best_cpu_level = cpu_level;
-    Error error;
-    error_catch(load_early, NULL, &error);
+    memory_set_limit(BUDGET_BYTES);
+    load_early();
     sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
     setenv("TZ", "UTC", true);
     setenv("TMPDIR", ".", true);

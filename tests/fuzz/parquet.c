@@ -38,7 +38,7 @@ static void run_query(const FuzzInput *input, const Field *field, const char *qu
 static void read_chunk(ParquetReader *reader, Arena *scratch, uint64_t row_count, uint32_t span, uint32_t step) {
     uint32_t *rows = arena_array(scratch, uint32_t, span);
     for (uint32_t i = 0; i * step < span; i++) rows[i] = i * step;
-    for (uint64_t first = 0; first < row_count; first += step > 2 ? 2 * span : span) {
+    for (uint64_t first = 0; first<row_count; first += step> 2 ? 2 * span : span) {
         ArenaMark mark = arena_mark(scratch);
         uint32_t rest = (uint32_t)MIN(span, row_count - first);
         ParquetRows wanted = {first, rest, step > 1 ? rows : NULL, DIVIDE_UP(rest, step)};

@@ -21,33 +21,82 @@ void fuzz_sql(FuzzInput *input) {
     Session *session = fuzz_session(input->arena);
     const Option *mode = &modes[fuzz_choice(input) % ARRAY_COUNT(modes)];
     session_set(session, mode->key, mode->value);
-    fuzz_run_script(session, (SqlText){arena_strndup(input->arena, (const char *)input->bytes, input->length),
-                                       input->length});
+    fuzz_run_script(session,
+                    (SqlText){arena_strndup(input->arena, (const char *)input->bytes, input->length), input->length});
 }
 
 /* Changed bytes seldom get past the parser, so the mutator works on terms: a word, a number or a string, with the
  * brackets that follow it. */
 
 static const char *const edge_values[] = {
-    "NULL", "0", "-1", "1", "64", "2147483647", "-2147483648", "9223372036854775807", "-9223372036854775808", "127Y",
-    "-32768S", "1e308", "-0.0D", "4.9e-324", "3e38F", "double('NaN')", "double('-inf')", "0.5",
-    "99999999999999999999999999999999999999", "-0.99999999999999999999999999999999999999", "999999999999999999BD",
-    "''", "'%'", "'\\\\'", "'é漢😀'", "'longer than twelve bytes'", "X''", "X'FF00C3'", "string(X'E282')", "true",
-    "DATE'0001-01-01'", "date_from_unix_date(2147483647)", "date_from_unix_date(-2147483648)",
-    "timestamp_micros(9223372036854775807)", "timestamp_micros(-9223372036854775808)",
-    "TIMESTAMP_NTZ'9999-12-31 23:59:59.999999'", "INTERVAL '-178956970-8' YEAR TO MONTH", "INTERVAL '106751991' DAY",
-    "INTERVAL '0' SECOND", "make_interval(0, 2147483647, 0, -2147483648)", "array()", "array(NULL)",
-    "array(1, NULL, 1)", "array(array(), NULL)", "array('a', '')", "map()", "map(1, NULL)", "struct()",
-    "struct(1, 'a')", "*", "rand(1)", "count(*)", "(SELECT 1)", "(SELECT max(id) FROM range(0))", "range(5000)",
-    "row_number() OVER (ORDER BY 1)", "explode(array(1, 2))", "x -> x",
+    "NULL",
+    "0",
+    "-1",
+    "1",
+    "64",
+    "2147483647",
+    "-2147483648",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "127Y",
+    "-32768S",
+    "1e308",
+    "-0.0D",
+    "4.9e-324",
+    "3e38F",
+    "double('NaN')",
+    "double('-inf')",
+    "0.5",
+    "99999999999999999999999999999999999999",
+    "-0.99999999999999999999999999999999999999",
+    "999999999999999999BD",
+    "''",
+    "'%'",
+    "'\\\\'",
+    "'é漢😀'",
+    "'longer than twelve bytes'",
+    "X''",
+    "X'FF00C3'",
+    "string(X'E282')",
+    "true",
+    "DATE'0001-01-01'",
+    "date_from_unix_date(2147483647)",
+    "date_from_unix_date(-2147483648)",
+    "timestamp_micros(9223372036854775807)",
+    "timestamp_micros(-9223372036854775808)",
+    "TIMESTAMP_NTZ'9999-12-31 23:59:59.999999'",
+    "INTERVAL '-178956970-8' YEAR TO MONTH",
+    "INTERVAL '106751991' DAY",
+    "INTERVAL '0' SECOND",
+    "make_interval(0, 2147483647, 0, -2147483648)",
+    "array()",
+    "array(NULL)",
+    "array(1, NULL, 1)",
+    "array(array(), NULL)",
+    "array('a', '')",
+    "map()",
+    "map(1, NULL)",
+    "struct()",
+    "struct(1, 'a')",
+    "*",
+    "rand(1)",
+    "count(*)",
+    "(SELECT 1)",
+    "(SELECT max(id) FROM range(0))",
+    "range(5000)",
+    "row_number() OVER (ORDER BY 1)",
+    "explode(array(1, 2))",
+    "x -> x",
 };
 
 static const char *const type_names[] = {
-    "TINYINT", "INT", "BIGINT", "FLOAT", "DOUBLE", "DECIMAL(38, 38)", "DECIMAL(38, 0)", "DECIMAL(18, 9)", "STRING",
-    "BINARY", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP_NTZ", "INTERVAL DAY", "INTERVAL MONTH", "ARRAY<STRING>",
+    "TINYINT",       "INT",    "BIGINT",  "FLOAT", "DOUBLE",    "DECIMAL(38, 38)", "DECIMAL(38, 0)", "DECIMAL(18, 9)",
+    "STRING",        "BINARY", "BOOLEAN", "DATE",  "TIMESTAMP", "TIMESTAMP_NTZ",   "INTERVAL DAY",   "INTERVAL MONTH",
+    "ARRAY<STRING>",
 };
 
-static const char *const operators[] = {"+", "-", "*", "/", "%", "div", "||", "<=>", "<", "=", "&", "AND", "OR", "LIKE"};
+static const char *const operators[] = {"+",   "-", "*", "/", "%",   "div", "||",
+                                        "<=>", "<", "=", "&", "AND", "OR",  "LIKE"};
 
 #define PICK(mutation, texts) (texts)[mutation_below(mutation, ARRAY_COUNT(texts))]
 
@@ -103,7 +152,8 @@ static const char *term_text(Arena *arena, const char *start, const char *end) {
 static void put_replacement(Mutation *mutation, Term term) {
     Buffer *out = &mutation->out;
     Term other = pick_term(mutation, mutation->donor, mutation->donor_length);
-    const char *old = term_text(out->arena, term.start, term.end), *given = term_text(out->arena, other.start, other.end);
+    const char *old = term_text(out->arena, term.start, term.end),
+               *given = term_text(out->arena, other.start, other.end);
     const char *brackets = term_text(out->arena, term.word_end, term.end), *edge = PICK(mutation, edge_values);
     switch (mutation->donor == mutation->bytes ? mutation_below(mutation, 12) : 0) {
     case 0: buffer_puts(out, given); break;
