@@ -8,7 +8,9 @@ const Function *call_function(const Analyzer *analyzer, const Ast *call) {
     const RelationSource *source = analyzer->analysis->source;
     const Function *function = call->function;
     if (!function && source && source->find_function) function = source->find_function(source->context, call->name);
-    return function ? function : func_find(call->name);
+    if (function) return function;
+    function = func_find(call->name);
+    return function && function->flags & FUNC_INTERNAL ? NULL : function;
 }
 
 static const Function *find_function(const Analyzer *analyzer, const Ast *call) {

@@ -195,6 +195,10 @@ void *memory_acquire(size_t bytes) {
     return block;
 }
 
+void memory_raise_exhausted(const char *purpose) {
+    error_raise("UNABLE_TO_ACQUIRE_MEMORY", "There is no memory for %s.", purpose);
+}
+
 void memory_release(void *block, size_t bytes) {
     if (!block) return;
     bytes = memory_block_size(bytes);

@@ -19,5 +19,7 @@ size_t memory_block_size(size_t bytes);
 void *memory_acquire(size_t bytes);
 /* `bytes` is the size that was asked for, or the block's size. */
 void memory_release(void *block, size_t bytes);
+/* For a library whose own allocation failed. `purpose` ends "There is no memory for ...". */
+_Noreturn void memory_raise_exhausted(const char *purpose);
 /* Gives the pages of released blocks back to the system. */
 void memory_trim(void);

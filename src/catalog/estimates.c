@@ -46,6 +46,8 @@ static bool attempt(Query *query, void (*body)(void *), void *argument) {
     Error error;
     bool ok = error_catch(body, argument, &error);
     query_check(query);
+    /* Memory can run out anywhere, such as in the middle of a listing that the scan would then use. */
+    if (!ok && strcmp(error.class_name, "UNABLE_TO_ACQUIRE_MEMORY") == 0) error_rethrow(&error);
     return ok;
 }
 

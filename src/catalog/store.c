@@ -1,5 +1,6 @@
 #include "catalog/store.h"
 
+#include <errno.h>
 #include <sqlite3.h>
 #include <unistd.h>
 
@@ -28,9 +29,11 @@ static void store_close(void *resource) {
 
 static void check(const Store *store, int code, int expected) {
     if (code == expected) return;
+    /* SQLite calls a file malformed that the disk cannot read, and does not say why one cannot be opened. */
+    bool is_system_fault = errno && errno != ENOENT && errno != EAGAIN;
+    const char *reason = is_system_fault ? strerror(errno) : sqlite3_errmsg(store->connection);
     query_check(store->query);
-    error_raise("CATALOG_FAILURE", "The catalog %s cannot be used: %s.", store->path,
-                sqlite3_errmsg(store->connection));
+    error_raise("CATALOG_FAILURE", "The catalog %s cannot be used: %s.", store->path, reason);
 }
 
 /* Another process's lock goes when it is done or dead, so only cancelling ends the wait. */
@@ -42,6 +45,7 @@ static int wait_for_lock(void *context, int tries) {
 
 static void prepare(Store *store, const char *sql, const char *const *values, int value_count) {
     sqlite3_finalize(store->statement);
+    errno = 0;
     check(store, sqlite3_prepare_v2(store->connection, sql, -1, &store->statement, NULL), SQLITE_OK);
     for (int i = 0; i < value_count; i++)
         check(store, sqlite3_bind_text(store->statement, i + 1, values[i], -1, SQLITE_STATIC), SQLITE_OK);
@@ -71,7 +75,9 @@ static Store *store_new(Query *query, Arena *arena, const char *warehouse) {
 }
 
 static void connect_file(Store *store, int flags) {
+    errno = 0;
     check(store, sqlite3_open_v2(store->path, &store->connection, SQLITE_OPEN_READWRITE | flags, NULL), SQLITE_OK);
+    if (flags & SQLITE_OPEN_CREATE) check(store, sqlite3_db_readonly(store->connection, "main"), false);
     sqlite3_busy_handler(store->connection, wait_for_lock, store);
 }
 

@@ -135,7 +135,8 @@ static void list_columns(Inquiry *inquiry, NameList name) {
 
 static const Function *find_function(const Inquiry *inquiry, const char *name) {
     const Definition *own = views_find(session_functions(inquiry->execution->session), inquiry->arena, name);
-    return own ? own->payload : func_find(name);
+    const Function *function = own ? own->payload : func_find(name);
+    return function && function->flags & FUNC_INTERNAL ? NULL : function;
 }
 
 static void list_functions(Inquiry *inquiry, NameList names) {

@@ -1,12 +1,15 @@
 #include "format/compression.h"
 
 #include <brotli/decode.h>
+#include <errno.h>
 #include <libdeflate.h>
 #include <lz4.h>
 #include <pthread.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 struct Codecs {
     struct libdeflate_decompressor *gzip_decoder;
@@ -26,7 +29,7 @@ Codecs *codecs_create(Arena *arena) {
 }
 
 static void *allocated(void *context) {
-    if (!context) error_raise("UNABLE_TO_ACQUIRE_MEMORY", "There is no memory for a compression context.");
+    if (!context) memory_raise_exhausted("a compression context");
     return context;
 }
 
@@ -85,14 +88,20 @@ static bool decode_hadoop_lz4(const uint8_t *in, size_t in_length, uint8_t *out,
     return written == out_length;
 }
 
-bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
+static bool decode_brotli(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
     size_t written = out_length;
+    errno = 0;
+    if (BrotliDecoderDecompress(in_length, in, &written, out) == BROTLI_DECODER_RESULT_SUCCESS)
+        return written == out_length;
+    if (errno == ENOMEM) memory_raise_exhausted("a compression context");
+    return false;
+}
+
+bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
     switch (codec) {
     case CODEC_SNAPPY: return snappy_decode(in, in_length, out, out_length);
     case CODEC_GZIP: return decode_gzip(codecs, in, in_length, out, out_length);
-    case CODEC_BROTLI:
-        return BrotliDecoderDecompress(in_length, in, &written, out) == BROTLI_DECODER_RESULT_SUCCESS &&
-               written == out_length;
+    case CODEC_BROTLI: return decode_brotli(in, in_length, out, out_length);
     case CODEC_LZ4_HADOOP: /* Early C++ writers gave bare blocks the same number. */
         return decode_hadoop_lz4(in, in_length, out, out_length) || decode_lz4(in, in_length, out, out_length);
     case CODEC_ZSTD:
@@ -144,6 +153,8 @@ const uint8_t *codec_encode(Arena *arena, Codec codec, const uint8_t *in, size_t
     } else if (codec == CODEC_ZSTD) {
         if (!encoders.zstd) encoders.zstd = kept_for_thread(ZSTD_createCCtx());
         *out_length = ZSTD_compressCCtx(encoders.zstd, out, capacity, in, in_length, ZSTD_LEVEL);
+        if (ZSTD_getErrorCode(*out_length) == ZSTD_error_memory_allocation)
+            memory_raise_exhausted("a compression context");
     } else {
         ASSERT(codec == CODEC_LZ4_RAW);
         *out_length = (size_t)LZ4_compress_default((const char *)in, (char *)out, (int)in_length,

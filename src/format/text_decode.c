@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 #include <strings.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -51,7 +52,7 @@ static Buffer inflate_all(Arena *arena, Buffer in, const char *path) {
     struct libdeflate_decompressor **inflater = arena_new(arena, struct libdeflate_decompressor *);
     arena_on_release(arena, free_inflater, inflater);
     *inflater = libdeflate_alloc_decompressor();
-    ASSERT(*inflater);
+    if (!*inflater) memory_raise_exhausted("a compression context");
     Buffer out = {arena};
     /* The last four bytes hold the size of the last member, and deflate shrinks by at most 1032 to 1. */
     size_t room = 1 + (in.length >= 4 ? MIN(load_u32(in.data + in.length - 4), in.length * 1032) : 0);
@@ -79,12 +80,13 @@ static Buffer unzstd_all(Arena *arena, Buffer in, const char *path) {
     ZSTD_DCtx **context = arena_new(arena, ZSTD_DCtx *);
     arena_on_release(arena, free_zstd, context);
     *context = ZSTD_createDCtx();
-    ASSERT(*context);
+    if (!*context) memory_raise_exhausted("a compression context");
     Buffer out = {arena};
     ZSTD_inBuffer input = {in.data, in.length, 0};
     for (size_t pending = in.length; pending || input.pos < input.size;) {
         ZSTD_outBuffer output = {reserve(&out, ZSTD_DStreamOutSize(), path), ZSTD_DStreamOutSize(), 0};
         pending = ZSTD_decompressStream(*context, &output, &input);
+        if (ZSTD_getErrorCode(pending) == ZSTD_error_memory_allocation) memory_raise_exhausted("a compression context");
         if (ZSTD_isError(pending) || (pending && input.pos == input.size && output.pos == 0)) raise_damaged(path);
         out.length += output.pos;
     }
@@ -93,6 +95,7 @@ static Buffer unzstd_all(Arena *arena, Buffer in, const char *path) {
 
 iconv_t text_open_converter(const char *to, const char *from) {
     iconv_t converter = iconv_open(to, from);
+    if ((intptr_t)converter == -1 && errno == ENOMEM) memory_raise_exhausted("a converter of text");
     /* With a slash, iconv would take orders to drop or replace characters. */
     if ((intptr_t)converter != -1 && !strchr(to, '/') && !strchr(from, '/')) return converter;
     if ((intptr_t)converter != -1) iconv_close(converter);

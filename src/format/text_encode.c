@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "format/text_codec.h"
 
 enum { GZIP_LEVEL = 4, ZSTD_LEVEL = 3 };
@@ -35,7 +36,7 @@ TextEncoder *text_encoder_create(Arena *arena, OptionList options) {
     encoder->uses_zstd = strcmp(extension, ".zst") == 0;
     if (strcmp(extension, ".gz") == 0) {
         encoder->deflater = libdeflate_alloc_compressor(GZIP_LEVEL);
-        ASSERT(encoder->deflater);
+        if (!encoder->deflater) memory_raise_exhausted("a compression context");
     }
     encoder->encoding = text_encoding(options);
     if (encoder->encoding) encoder->converter = text_open_converter(encoder->encoding, "UTF-8");
@@ -65,7 +66,8 @@ Buffer text_encode(TextEncoder *encoder, Arena *scratch, Buffer text) {
     } else {
         size_t room = ZSTD_compressBound(text.length);
         out.length = ZSTD_compress(buffer_reserve(&out, room), room, bytes, text.length, ZSTD_LEVEL);
+        if (ZSTD_isError(out.length)) memory_raise_exhausted("a compression context"); /* It has room enough. */
     }
-    ASSERT(out.length > 0 && !ZSTD_isError(out.length));
+    ASSERT(out.length > 0);
     return out;
 }

@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "base/memory.h"
 #include "func/row_kernel.h"
 #include "types/cursor.h"
 
@@ -55,6 +56,7 @@ Regex *regex_compile(Arena *arena, Text pattern, const char *function) {
     int fault;
     PCRE2_SIZE place;
     regex->code = pcre2_compile((PCRE2_SPTR)translated.bytes, translated.length, PCRE2_UTF, &fault, &place, NULL);
+    if (!regex->code && fault == PCRE2_ERROR_HEAP_FAILED) memory_raise_exhausted("a regular expression");
     if (!regex->code) {
         PCRE2_UCHAR reason[256];
         pcre2_get_error_message(fault, reason, sizeof reason);
@@ -65,7 +67,8 @@ Regex *regex_compile(Arena *arena, Text pattern, const char *function) {
     regex->match = pcre2_match_data_create_from_pattern(regex->code, NULL);
     regex->context = pcre2_match_context_create(NULL);
     regex->stack = pcre2_jit_stack_create(FIRST_STACK_BYTES, MAX_STACK_BYTES, NULL);
-    ASSERT(regex->match && regex->context);
+    if (!regex->match || !regex->context || (regex->is_native && !regex->stack))
+        memory_raise_exhausted("a regular expression");
     pcre2_jit_stack_assign(regex->context, NULL, regex->stack);
     pcre2_set_match_limit(regex->context, MAX_MATCH_STEPS);
     regex->groups = pcre2_get_ovector_pointer(regex->match);
@@ -97,6 +100,7 @@ bool matcher_find(Matcher *matcher) {
                                                                     subject.length, matcher->next, PCRE2_NO_UTF_CHECK,
                                                                     regex->match, regex->context);
     if (result == PCRE2_ERROR_NOMATCH) return false;
+    if (result == PCRE2_ERROR_NOMEMORY) memory_raise_exhausted("a regular expression");
     if (result < 0)
         error_raise("INVALID_PARAMETER_VALUE.PATTERN", "The pattern '%s' backtracks too much on a text of %zu bytes.",
                     regex->excerpt, subject.length);

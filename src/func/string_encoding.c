@@ -96,7 +96,8 @@ static const void *open_charset(Arena *arena, const Call *call, Text name) {
         for (size_t order = 0; order <= charset->has_mark; order++) {
             const char *form = charsets[i][1 + order];
             iconv_t opened = call_variant(call) ? iconv_open("UTF-8", form) : iconv_open(form, "UTF-8");
-            ASSERT((intptr_t)opened != -1);
+            if ((intptr_t)opened == -1)
+                error_raise("INVALID_PARAMETER_VALUE.CHARSET", "The system lacks %s, or the memory to load it.", form);
             charset->converters[order] = opened;
         }
         return charset;

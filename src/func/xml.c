@@ -1,9 +1,11 @@
 #include "func/xml.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 #define LIBRARY_FILE (LIBXML_VERSION >= 21400 ? "libxml2.so.16" : "libxml2.so.2")
 
@@ -28,11 +30,16 @@ const XmlLibrary *xml_library(void) {
     pthread_once(&once, load);
     if (!is_loaded) error_raise("UNSUPPORTED_FEATURE", "XML functions need %s, which is not installed.", LIBRARY_FILE);
     library.xmlSetGenericErrorFunc(NULL, ignore_message); /* For this thread. */
+    errno = 0;
     return &library;
 }
 
-static void free_document(void *document) {
-    library.xmlFreeDoc(document);
+void xml_check_memory(void) {
+    if (errno == ENOMEM) memory_raise_exhausted("XML");
+}
+
+static void free_document(void *slot) {
+    library.xmlFreeDoc(*(xmlDoc **)slot);
 }
 
 /* The parser limits the depth to 256. */
@@ -47,9 +54,11 @@ static void forget_namespaces(xmlNode *first) {
 
 xmlDoc *xml_parse(Arena *arena, Text text) {
     int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_IGNORE_ENC;
-    xmlDoc *document = xml_library()->xmlReadMemory(text.bytes, (int)text.length, NULL, "UTF-8", options);
+    xmlDoc **slot = arena_new(arena, xmlDoc *);
+    arena_on_release(arena, free_document, slot);
+    xmlDoc *document = *slot = xml_library()->xmlReadMemory(text.bytes, (int)text.length, NULL, "UTF-8", options);
+    xml_check_memory();
     if (!document) return NULL;
-    arena_on_release(arena, free_document, document);
     if (document->intSubset && document->intSubset->entities) return NULL;
     forget_namespaces(document->children);
     return document;

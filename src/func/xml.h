@@ -29,6 +29,9 @@ typedef struct XmlLibrary {
 
 /* Raises if the library is not installed. */
 const XmlLibrary *xml_library(void);
+/* The library may hide that an allocation failed, and give part of an answer. This raises if one has since the last
+ * call of xml_library. */
+void xml_check_memory(void);
 /* The document, which lasts until the arena is rewound. NULL if it is malformed or declares entities.
  * Nothing that it refers to is fetched. Names lose their namespaces, which Spark ignores too. */
 xmlDoc *xml_parse(Arena *arena, Text text);

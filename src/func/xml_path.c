@@ -1,4 +1,5 @@
 /* XPath 1.0 over XML text. */
+#include "base/memory.h"
 #include "eval/kernel.h"
 #include "func/row_kernel.h"
 #include "func/xml.h"
@@ -7,22 +8,24 @@
 /* libxml2 compiles a path by recursion without a limit. */
 enum { MAX_PATH_BYTES = 2048 };
 
-static void free_path(void *path) {
-    xml_library()->xmlXPathFreeCompExpr(path);
+static void free_path(void *slot) {
+    xml_library()->xmlXPathFreeCompExpr(*(xmlXPathCompExpr **)slot);
 }
 
 static const void *compile_path(Arena *arena, const Call *call, Text text) {
     if (text.length > MAX_PATH_BYTES)
         error_raise("INVALID_PARAMETER_VALUE.PATTERN", "An XPath can have at most %d bytes.", MAX_PATH_BYTES);
     error_check_stack();
-    xmlXPathCompExpr *path = xml_library()->xmlXPathCompile((xmlChar *)arena_strndup(arena, text.bytes, text.length));
-    if (!path) error_raise("INVALID_PARAMETER_VALUE.PATTERN", "'%s' is not an XPath.", text_excerpt(arena, text));
+    xmlXPathCompExpr **path = arena_new(arena, xmlXPathCompExpr *);
     arena_on_release(arena, free_path, path);
-    return path;
+    *path = xml_library()->xmlXPathCompile((xmlChar *)arena_strndup(arena, text.bytes, text.length));
+    xml_check_memory();
+    if (!*path) error_raise("INVALID_PARAMETER_VALUE.PATTERN", "'%s' is not an XPath.", text_excerpt(arena, text));
+    return *path;
 }
 
-static void free_answer(void *answer) {
-    xml_library()->xmlXPathFreeObject(answer);
+static void free_answer(void *slot) {
+    xml_library()->xmlXPathFreeObject(*(xmlXPathObject **)slot);
 }
 
 /* The answer and its document last until the scratch arena is reset. NULL if an argument is empty. */
@@ -35,13 +38,16 @@ static xmlXPathObject *evaluate(const Call *call, uint32_t row, Arena *scratch) 
     if (!document)
         error_raise("MALFORMED_RECORD_IN_PARSING", "`%s` met text that is not XML, or that declares entities: %s",
                     call->expr->function->name, text_excerpt(call->arena, text));
+    xmlXPathObject **slot = arena_new(scratch, xmlXPathObject *);
+    arena_on_release(scratch, free_answer, slot);
     xmlXPathContext *context = xml->xmlXPathNewContext(document);
-    ASSERT(context);
+    if (!context) memory_raise_exhausted("XML");
     context->node = (xmlNode *)document;
     xmlXPathObject *answer = xml->xmlXPathCompiledEval(path, context);
     xml->xmlXPathFreeContext(context);
     if (answer && call->expr->type->id == TYPE_STRING) answer = xml->xmlXPathConvertString(answer);
-    if (answer) arena_on_release(scratch, free_answer, answer);
+    *slot = answer;
+    xml_check_memory();
     if (!answer || (call->expr->type->id == TYPE_ARRAY && answer->type != XPATH_NODESET))
         error_raise("INVALID_PARAMETER_VALUE.PATTERN", "`%s` cannot evaluate the XPath '%s'.",
                     call->expr->function->name, text_excerpt(call->arena, source));
@@ -74,6 +80,7 @@ static void store_scalar(Arena *arena, Vector *result, uint32_t row, xmlXPathObj
         store_int(result->values, row, result->width,
                   saturate_double(xml->xmlXPathCastToNumber(answer), MAX(result->width, 4)));
     }
+    xml_check_memory();
 }
 
 static const Vector *xpath_kernel(const Call *call) {

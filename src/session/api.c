@@ -74,15 +74,19 @@ static Execution *swap_execution(Script *script, Execution *execution) {
 static void run_script(void *argument) {
     Script *script = argument;
     SqlText statement;
+    struct ArrowArrayStream stream;
     script_next(&script->text, &statement); /* If there is none, the parser says so. */
     do {
         Error error;
         execution_end(swap_execution(script, execution_begin(script->owner->session, &error)));
-        if (!script->execution || !execution_try_sql(script->execution, statement, &error)) error_rethrow(&error);
+        if (!script->execution) error_rethrow(&error);
+        /* Both come first, because a statement that has changed a table must not be reported as failed. */
         query_check(&script->execution->query);
+        arrow_stream_open(script->execution, &stream);
+        if (!execution_try_sql(script->execution, statement, &error)) error_rethrow(&error);
     } while (script_next(&script->text, &statement) != SCRIPT_END);
     if (!script->result) return;
-    arrow_stream_open(script->execution, script->result);
+    *script->result = stream;
     swap_execution(script, NULL)->query.cancelled = false;
 }
 

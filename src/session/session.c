@@ -32,12 +32,19 @@ struct Session {
 
 static ViewSet global_views;
 
+static void configure(void *argument) {
+    Session *session = argument;
+    session->config = config_make(arena_create(session->arena), (OptionList){0});
+}
+
 Session *session_create(void) {
     Arena *arena = arena_create(NULL);
     Session *session = arena_new(arena, Session);
     *session = (Session){.arena = arena, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-    session->config = config_make(arena_create(arena), (OptionList){0});
-    return session;
+    Error error;
+    if (error_catch(configure, session, &error)) return session;
+    arena_destroy(arena);
+    error_rethrow(&error);
 }
 
 void session_close(Session *session) {

@@ -59,11 +59,21 @@ Definition *views_find(const ViewSet *views, Arena *holder, const char *name) {
     return *slot;
 }
 
+static void fill_view(void *argument) {
+    View *view = argument;
+    view->name = arena_strdup(view->arena, view->name);
+    definition_hold(view->arena, view->definition);
+}
+
 bool views_put(ViewSet *views, const char *name, Definition *definition, bool replace) {
     Arena *arena = arena_create(NULL);
     View *view = arena_new(arena, View);
-    *view = (View){arena, arena_strdup(arena, name), definition};
-    definition_hold(arena, definition);
+    *view = (View){arena, name, definition};
+    Error error;
+    if (!error_catch(fill_view, view, &error)) {
+        arena_destroy(arena);
+        error_rethrow(&error);
+    }
 
     bool found = false;
     pthread_mutex_lock(&lock);

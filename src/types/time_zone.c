@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "types/calendar.h"
 #include "types/cursor.h"
@@ -135,20 +136,34 @@ static bool load_history(Arena *arena, const char *name, ZoneHistory *history) {
     return is_region_name(name) && zone_file_read(arena, arena_printf(arena, ZONE_FOLDER "%s", name), history);
 }
 
+typedef struct Loading {
+    Arena *arena;
+    const char *name, *path;
+    TimeZone *zone;
+} Loading;
+
+static void load_zone(void *argument) {
+    Loading *loading = argument;
+    Arena *arena = loading->arena;
+    ZoneHistory history;
+    if (loading->path ? zone_file_read(arena, loading->path, &history) : load_history(arena, loading->name, &history))
+        loading->zone = zone_create(arena, loading->name, history);
+}
+
 /* `path` is the zone's file if its name does not say. Two threads may both load a zone, which does no harm. */
 static const TimeZone *zone_intern(const char *name, const char *path) {
     _Atomic(const TimeZone *) *slot = &known_zones[hash_bytes(name, strlen(name)) % ARRAY_COUNT(known_zones)];
     for (const TimeZone *zone = atomic_load(slot); zone; zone = zone->next)
         if (!strcmp(zone->name, name)) return zone;
 
-    Arena *arena = arena_create(NULL);
-    ZoneHistory history;
-    if (!(path ? zone_file_read(arena, path, &history) : load_history(arena, name, &history))) {
-        arena_destroy(arena);
-        return NULL;
-    }
-    TimeZone *zone = zone_shrink(arena, zone_create(arena, name, history));
-    zone->arena = arena;
+    Loading loading = {arena_create(NULL), name, path};
+    Error error;
+    bool ok = error_catch(load_zone, &loading, &error);
+    if (!loading.zone) arena_destroy(loading.arena);
+    if (!ok) error_rethrow(&error);
+    if (!loading.zone) return NULL;
+    loading.zone->arena = loading.arena;
+    TimeZone *zone = zone_shrink(loading.arena, loading.zone);
     zone->next = atomic_load(slot);
     while (!atomic_compare_exchange_weak(slot, &zone->next, zone)) continue;
     return zone;

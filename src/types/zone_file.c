@@ -1,9 +1,11 @@
 #include "types/zone_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "types/calendar.h"
 #include "types/cursor.h"
 
@@ -129,9 +131,12 @@ static bool add_typed_change(Arena *arena, const DataBlock *block, int64_t secon
 bool zone_file_read(Arena *arena, const char *path, ZoneHistory *history) {
     char bytes[ZONE_FILE_MAX_BYTES];
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return false;
-    ssize_t length = read(descriptor, bytes, sizeof bytes);
-    close(descriptor);
+    ssize_t length = descriptor < 0 ? -1 : read(descriptor, bytes, sizeof bytes);
+    int reason = length < 0 ? errno : 0;
+    if (descriptor >= 0) close(descriptor);
+    /* To call the zone unknown would turn times into NULL, or make UTC the default. */
+    if (reason && reason != ENOENT && reason != ENOTDIR && reason != EISDIR && reason != EACCES)
+        error_raise("FAILED_FILE_OPERATION", "Cannot read the time zone %s: %s.", path, strerror(reason));
     if (length <= 0) return false;
 
     /* A block with 32-bit times comes first, for old readers. */

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 
 /* These run before the sanitizers have started. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -33,6 +34,7 @@ FaultReport fault_stop(void) {
 
 static UNCHECKED bool fails(FaultKind kind, const char *call, int reason) {
     if (!is_on || (kind != fault.kind && fault.kind != FAULT_CANCEL)) return false;
+    if (fault.spares_libraries && kind == FAULT_MEMORY && strcmp(call, "aligned_alloc") != 0) return false;
     uint32_t point = ++point_count;
     if (!fault.point || point < fault.point || (point > fault.point && !fault.lasts)) return false;
     if (point == fault.point) first_failed = call;

@@ -13,8 +13,9 @@ typedef enum FaultKind {
 
 typedef struct Fault {
     FaultKind kind;
-    uint32_t point; /* Which of the calls fails, from 1. With 0 they are only counted. */
-    bool lasts;     /* All later ones fail too. */
+    uint32_t point;        /* Which of the calls fails, from 1. With 0 they are only counted. */
+    bool lasts;            /* All later ones fail too. */
+    bool spares_libraries; /* Of the allocations, only those of miter's pool fail. */
 } Fault;
 
 typedef struct FaultReport {

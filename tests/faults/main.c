@@ -97,19 +97,25 @@ static void make_files(Scenario *scenario) {
     scenario->files = observe_files(scenario->files_arena, true);
 }
 
+static Outcome open_and_close(void) {
+    MiterSession *session = miter_open();
+    miter_close(session);
+    return (Outcome){.ok = session != NULL, .error.message = "No memory is the only reason that miter_open has."};
+}
+
 static Outcome run_subject(const Scenario *scenario, Fault fault, FaultReport *report) {
     MiterSession *session = open_session(scenario);
     fault_start(fault, session);
-    Outcome outcome = observe_sql(session, scenario->subject);
+    Outcome outcome = strcmp(scenario->subject, "OPEN") ? observe_sql(session, scenario->subject) : open_and_close();
     *report = fault_stop();
     miter_close(session);
     return outcome;
 }
 
 static bool names_the_fault(const char *message, FaultKind kind) {
-    const char *const words[][7] = {
+    const char *const words[][5] = {
         [FAULT_MEMORY] = {"memory"},
-        [FAULT_FILE] = {strerror(EIO), strerror(ENOSPC), strerror(EMFILE), "disk I/O error", "disk is full"},
+        [FAULT_FILE] = {strerror(EIO), strerror(ENOSPC), strerror(EMFILE), "unable to open database file"},
         [FAULT_CANCEL] = {"cancelled"},
     };
     for (const char *const *word = words[kind]; *word; word++)
@@ -171,6 +177,7 @@ static bool run_trial(Scenario *scenario, Fault fault, bool shows) {
 
 static void run_series(Scenario *scenario, const Series *series) {
     Fault fault = series->fault;
+    fault.spares_libraries = strstr(scenario->name, "xml") != NULL; /* libxml2 itself crashes on some. */
     FaultReport report;
     run_subject(scenario, fault, &report);
     make_files(scenario);

@@ -1,6 +1,10 @@
 -- After this block, each block is a name and statements, the last of which meets the faults. Of those before it, SET,
--- CREATE TEMP and CACHE prepare the session, and the others the files; MOVE PATTERN PATH renames a file.
+-- CREATE TEMP and CACHE prepare the session, and the others the files; MOVE PATTERN PATH renames a file, and OPEN
+-- opens a session.
 -- What may change is the tables t and db.t, the view v and the folder out. Results hold only integers and text.
+
+-- session
+OPEN
 
 -- join-broadcast
 SELECT /*+ BROADCAST(b) */ a.id, b.s FROM range(300) a
@@ -56,12 +60,16 @@ SET miter.batchRows = 50;
 SELECT id FROM range(150) ORDER BY string(id * 7 % 100) DESC, id
 
 -- window
-SELECT id, rank() OVER w, lag(string(id)) OVER w, max(id) OVER (w ROWS 2 PRECEDING), sum(id) OVER (PARTITION BY id % 2)
-FROM range(100) WINDOW w AS (PARTITION BY id % 3 ORDER BY id DESC)
+SELECT id, rank() OVER w, lag(string(id)) OVER w, max(id) OVER (ORDER BY id ROWS 2 PRECEDING),
+sum(id) OVER (PARTITION BY id % 2) FROM range(100) WINDOW w AS (PARTITION BY id % 3 ORDER BY id DESC)
 
 -- window-spilled
 SET miter.test.spill = true;
 SELECT id, sum(id) OVER (PARTITION BY id % 2 ORDER BY id) FROM range(60)
+
+-- errors-that-are-caught
+SELECT if(id % 2 = 0, NULL, id) + 7 div (id % 2), exists(array(id, 0), x -> 5 div x > -1), try_cast(string(id) AS INT)
+FROM range(1, 9) WHERE id < 20 OR 1 div 0 = 1
 
 -- library-regex
 SELECT regexp_replace(string(id), '(1)+', '$1-'), string(id) RLIKE concat(id % 2, '$') FROM range(10, 13)

@@ -24,9 +24,8 @@ static bool allow(int rules, const char *path, uint64_t rights) {
     struct stat status;
     if (fstat(rule.parent_fd, &status) == 0 && !S_ISDIR(status.st_mode))
         rule.allowed_access = LANDLOCK_ACCESS_FS_READ_FILE;
-    bool added = syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
-    close(rule.parent_fd);
-    return added;
+    /* It stays open, or /proc could make the entry anew, without the rule. */
+    return syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
 
 static bool confine_files(const char *folder) {

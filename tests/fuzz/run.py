@@ -28,7 +28,9 @@ def with_symbols(program, report):
     frame = re.compile(rf"0x\w+ +\({re.escape(str(program))}\+(0x\w+)\).*")
     addresses = [address for address in frame.findall(report)]
     command = ["addr2line", "--functions", "--pretty-print", "--basenames", "-e", program]
-    places = iter(subprocess.run(command, input="\n".join(addresses), capture_output=True, text=True).stdout.split("\n"))
+    places = iter(
+        subprocess.run(command, input="\n".join(addresses), capture_output=True, text=True).stdout.split("\n")
+    )
     return frame.sub(lambda _: next(places), report)
 
 
@@ -63,7 +65,13 @@ def fuzz(program, target, seconds, extra):
         for seed in seeds + [path.read_bytes() for path in REGRESSIONS.glob(f"{target}/*")]:
             (scratch / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     began, used = time.monotonic(), processor_seconds()
-    options = [f"-max_total_time={seconds}", f"-max_len={longest}", f"-artifact_prefix={scratch}/", "-reload=0", "-print_funcs=0"]
+    options = [
+        f"-max_total_time={seconds}",
+        f"-max_len={longest}",
+        f"-artifact_prefix={scratch}/",
+        "-reload=0",
+        "-print_funcs=0",
+    ]
     status, output = start(program, target, scratch, *options, "-entropic_scale_per_exec_time=1", *extra, "../corpus")
     runs, edges = (re.findall(r"(?m)^#(\d+)\t.*cov: (\d+)", output) or [(0, 0)])[-1]
     wall, used = time.monotonic() - began, processor_seconds() - used

@@ -50,7 +50,9 @@ def small_tables(rows):
 
 
 def parquet_files():
-    codecs = itertools.cycle(["none", "none", "snappy", "none", "lz4", "none", "zstd", "none", "gzip", "none", "brotli"])
+    codecs = itertools.cycle(
+        ["none", "none", "snappy", "none", "lz4", "none", "zstd", "none", "gzip", "none", "brotli"]
+    )
     for table, encoding, version in itertools.product(small_tables(70), [None, *ENCODINGS], ["1.0", "2.0"]):
         out = io.BytesIO()
         layout = {"data_page_size": 100, "write_batch_size": 30, "write_page_index": True, "store_schema": False}
@@ -103,12 +105,17 @@ def csv():
 
 
 def json_lines():
-    nested = {"a": [[1, None], []], "b": {"a": "\U0001f600", "b": [{"a": 1e308}]}, "c": {"k": ["2020-01-01"]}, "d": [{}]}
+    nested = {
+        "a": [[1, None], []],
+        "b": {"a": "\U0001f600", "b": [{"a": 1e308}]},
+        "c": {"k": ["2020-01-01"]},
+        "d": [{}],
+    }
     return with_choices(
         [
             f"{json.dumps(FLAT_ROW)}\n" * 3,
             f"{json.dumps(nested)}\n" * 2 + json.dumps([nested, {"a": None}], indent=1),
-            "{a: 007, 'b': '\\q\t', /* c */ c: -Infinity} // d\r\n{\"a\": 1.5}~~{\"a\": [\n{\"e\": \"3 Mar 24\"}",
+            '{a: 007, \'b\': \'\\q\t\', /* c */ c: -Infinity} // d\r\n{"a": 1.5}~~{"a": [\n{"e": "3 Mar 24"}',
         ]
     )
 
@@ -116,7 +123,9 @@ def json_lines():
 def arrow():
     words = pa.array(["a", None, "longer than twelve bytes", "a"])
     others = [words.dictionary_encode(), words.cast(pa.large_string()), words.cast(pa.string_view()), pa.nulls(3)]
-    others += [pa.array([1, None], kind) for kind in (pa.duration("ms"), pa.date64(), pa.time32("s"), pa.timestamp("s"))]
+    others += [
+        pa.array([1, None], kind) for kind in (pa.duration("ms"), pa.date64(), pa.time32("s"), pa.timestamp("s"))
+    ]
     others += [pa.array([[1, 2], None], kind) for kind in (pa.large_list(pa.int8()), pa.list_(pa.int16(), 2))]
     others += [pa.array([(1, 2, 3000)], pa.month_day_nano_interval()), pa.array([1], pa.decimal256(40, 2))]
     for table, rows in itertools.product([*small_tables(9), *(pa.table({"c": c}) for c in others)], [2, 9]):
