@@ -19,7 +19,7 @@ LONGEST_INPUT = {"sql": 4000, "connect": 8000, "parquet": 16000, "snappy": 16000
 SKIPPED_STATUS = 77
 # A confined target cannot start the symbolizer. It gets none of our environment, which may hold secrets.
 ENVIRONMENT = {
-    "ASAN_OPTIONS": "symbolize=0:malloc_context_size=8:quarantine_size_mb=32:allocator_may_return_null=1:handle_abort=1",
+    "ASAN_OPTIONS": "symbolize=0:malloc_context_size=8:quarantine_size_mb=32:handle_abort=1",
     "UBSAN_OPTIONS": "symbolize=0:print_stacktrace=1",
 }
 
