@@ -11,8 +11,8 @@ extern CpuLevel cpu_level;
 enum {
     /* Random reads from more than this miss the core's own cache, and are worth prefetching. */
     CACHED_BYTES = 768 * 1024,
-    /* Rows ahead. On Zen 5 a random read from 256 MB takes 6.8 ns unaided, 5.0 ns at 32 and 3.2 ns at 96. */
-    PREFETCH_ROWS = 112,
+    /* Rows ahead. On Zen 5 a random read from 32 MB takes 7.4 ns unaided, 4.2 ns at 32, 2.3 at 112 and 2.0 at 256. */
+    PREFETCH_ROWS = 224,
 };
 
 /* The cores that this process may use. */

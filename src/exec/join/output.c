@@ -9,7 +9,8 @@
 #endif
 
 enum {
-    FILL_STEP = 16,         /* Pairs are written this many at a time, past the range's end. */
+    FILL_STEP = 16, /* Pairs are written this many at a time, past the range's end. */
+    SHORT_FILL_STEP = 4,
     LONG_RANGE_ROWS = 1024, /* A range this long goes out as it lies, against a constant probe row. */
 };
 
@@ -184,27 +185,32 @@ static bool match_unique(const Matching *work, const RowRange *ranges) {
     return true;
 }
 
-/* Lists the pairs of whole ranges from *row on, while they fit and are not long. Returns the new count. */
-static ALWAYS_INLINE uint32_t list_pairs_loop(const Matching *work, const RowRange *ranges, uint32_t *row,
-                                              uint32_t count) {
-    uint32_t capacity = work->join->exec->batch_rows, end = work->probe->row_count, next = *row;
+/* Lists the pairs of whole ranges from *row on, while they fit and are not long. Returns how many. */
+static ALWAYS_INLINE uint32_t list_pairs_by(const Matching *work, const RowRange *ranges, uint32_t *row,
+                                            const uint32_t step) {
+    uint32_t capacity = work->join->exec->batch_rows, end = work->probe->row_count, next = *row, count = 0;
+    uint32_t *all_probe_rows = work->probe_rows, *all_build_rows = work->build_rows;
     for (; next < end; next++) {
         RowRange range = ranges[next];
         if (range.count > capacity - count || range.count >= LONG_RANGE_ROWS) break;
-        uint32_t *restrict probe_rows = work->probe_rows + count, *restrict build_rows = work->build_rows + count;
+        uint32_t *restrict probe_rows = all_probe_rows + count, *restrict build_rows = all_build_rows + count;
         size_t done = 0;
         do {
-            for (uint32_t i = 0; i < FILL_STEP; i++) probe_rows[done + i] = next;
-            for (uint32_t i = 0; i < FILL_STEP; i++) build_rows[done + i] = range.first + (uint32_t)done + i;
-            done += FILL_STEP;
+            for (uint32_t i = 0; i < step; i++) probe_rows[done + i] = next;
+            for (uint32_t i = 0; i < step; i++) build_rows[done + i] = range.first + (uint32_t)done + i;
+            done += step;
         } while (done < range.count);
         count += range.count;
     }
     *row = next;
     return count;
 }
-SIMD_KERNEL(uint32_t, list_pairs, (const Matching *work, const RowRange *ranges, uint32_t *row, uint32_t count),
-            (work, ranges, row, count))
+
+static ALWAYS_INLINE uint32_t list_pairs_loop(const Matching *work, const RowRange *ranges, uint32_t *row) {
+    return work->table->fan_out < SHORT_FILL_STEP ? list_pairs_by(work, ranges, row, SHORT_FILL_STEP)
+                                                  : list_pairs_by(work, ranges, row, FILL_STEP);
+}
+SIMD_KERNEL(uint32_t, list_pairs, (const Matching *work, const RowRange *ranges, uint32_t *row), (work, ranges, row))
 
 static bool match_long_range(const Matching *work, uint32_t row, RowRange range) {
     bool first_match_settles = !work->join->emits_pairs && !work->table->matched;
@@ -219,7 +225,7 @@ static bool match_long_range(const Matching *work, uint32_t row, RowRange range)
 static bool match_ranges(const Matching *work, const RowRange *ranges) {
     uint32_t long_rows = MIN((uint32_t)LONG_RANGE_ROWS, work->join->exec->batch_rows);
     for (uint32_t row = 0; row < work->probe->row_count;) {
-        if (!emit_listed_pairs(work, list_pairs(work, ranges, &row, 0))) return false;
+        if (!emit_listed_pairs(work, list_pairs(work, ranges, &row))) return false;
         if (row == work->probe->row_count || ranges[row].count < long_rows) continue;
         if (!match_long_range(work, row, ranges[row])) return false;
         row++;
@@ -240,6 +246,11 @@ static void flag_ranges(const Matching *work, const RowRange *ranges) {
     /* Threads that share a batch's tiles share its flags, and must write only ones. */
     for (uint32_t i = 0; probe_matched && !work->table->unique && i < count; i++)
         if (ranges[i].count) probe_matched[i] = 1;
+    if (build_matched && work->table->unique) {
+        uint32_t *rows = arena_array(work->worker->scratch, uint32_t, 2 * (size_t)count);
+        set_flags(build_matched, (Selection){.rows = rows}, list_hits(ranges, 0, count, rows + count, rows));
+        return;
+    }
     for (uint32_t i = 0; build_matched && i < count; i++) {
         /* A band or a tile is only part of its key's rows, so its first row does not speak for the others. */
         bool is_whole_key = !work->table->band && !work->join->emits_pairs;
