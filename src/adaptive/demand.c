@@ -1,5 +1,6 @@
 /* Runtime filters travel down the plan as far as dropping rows early cannot change the result: never below a limit,
- * into shared rows, past a random function, or into the padded side of an outer join. */
+ * into shared rows, or past a random function. They reach the padded side of an outer join only as filters on the
+ * other side's keys. Rows that then lose their matches fail those filters, and are dropped right after the join. */
 #include "adaptive/driver.h"
 
 #include "func/key_book.h"
@@ -24,6 +25,11 @@ static ColumnId own_column(const Plan *input, ColumnId column) {
     return columns_find(input->output, column) >= 0 ? column : 0;
 }
 
+/* Whether the join keeps the other side's rows that lack a match on this one. */
+static bool thins_matches(const Step *step, uint32_t side) {
+    return step->plan->join_type != JOIN_FULL && join_keeps_unmatched(step->plan->join_type, !side);
+}
+
 /* A key that equals the column in every row of the join serves as well as the column. */
 static ColumnId join_column(const Step *step, uint32_t side, ColumnId column) {
     JoinType type = step->plan->join_type;
@@ -31,7 +37,7 @@ static ColumnId join_column(const Step *step, uint32_t side, ColumnId column) {
         bool is_padded = type == JOIN_FULL || type == (side ? JOIN_LEFT : JOIN_RIGHT);
         return is_padded ? 0 : column;
     }
-    if (type != JOIN_INNER && type != JOIN_SEMI) return 0;
+    if (type != JOIN_INNER && type != JOIN_SEMI && !thins_matches(step, side)) return 0;
     list_each (key, step->join.terms.keys)
         if (demand_column(key->sides[!side]) == column) return demand_column(key->sides[side]);
     return 0;
@@ -80,7 +86,8 @@ static void pass_coded_filters(Arena *arena, const Step *step, uint32_t input, D
         ColumnId column =
             is_made_here ? demand_column(expr->args.items[filter->key]) : source_column(step, input, filter->code);
         if (column && is_made_here) list_push(arena, &below->filters, (ColumnFilter){column, filter->filter});
-        if (column && !is_made_here)
+        bool changes_sides = step->plan->kind == PLAN_JOIN && column != filter->code;
+        if (column && !is_made_here && !changes_sides)
             list_push(arena, &below->coded_filters, (CodedFilter){column, filter->key, filter->filter});
     }
 }
@@ -104,4 +111,32 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
         if (column) list_push(arena, &below.cluster_columns, (Column){column});
     }
     return below;
+}
+
+typedef struct Enforcer {
+    Sink sink;
+    Sink *next;
+    uint32_t column;
+    const KeyFilter *filter;
+} Enforcer;
+
+static bool enforcer_push(Sink *sink, Worker *worker, const Batch *batch) {
+    const Enforcer *enforcer = (const Enforcer *)sink;
+    uint32_t *rows = arena_array(worker->scratch, uint32_t, batch->row_count);
+    uint32_t count = key_filter_select(enforcer->filter, worker->scratch, batch->columns[enforcer->column], rows);
+    if (count == 0) return true;
+    return sink_push(enforcer->next, worker,
+                     count == batch->row_count ? batch : batch_select(worker->scratch, batch, rows, count));
+}
+
+Sink *demand_after_join(Driver *driver, const Step *step, Demand demand, Sink *sink) {
+    list_each (filter, demand.filters) {
+        for (uint32_t side = 0; side < 2; side++) {
+            if (!thins_matches(step, side) || !source_column(step, side, filter->column)) continue;
+            Enforcer enforcer = {
+                {enforcer_push}, sink, (uint32_t)columns_find(step->plan->output, filter->column), filter->filter};
+            sink = arena_copy(driver->exec->arena, &enforcer, sizeof enforcer);
+        }
+    }
+    return sink;
 }

@@ -179,7 +179,7 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
         run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink),
                   false);
         break;
-    case PLAN_JOIN: driver_run_join(driver, step, demand, sink); break;
+    case PLAN_JOIN: driver_run_join(driver, step, demand, demand_after_join(driver, step, demand, sink)); break;
     case PLAN_AGGREGATE: run_aggregate(driver, step, demand, sink); break;
     case PLAN_WINDOW: run_breaker(driver, step, demand, window_create(exec, plan, &step->metrics), sink); break;
     case PLAN_SORT: run_sort(driver, step, demand, sink); break;

@@ -67,5 +67,7 @@ const Plan *plan_scan_below(const Plan *plan);
 
 /* What a node's demand means for one of its inputs. */
 Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input);
+/* The sink to which a join must push, for what demand_for_input asks of its sides to be safe. */
+Sink *demand_after_join(Driver *driver, const Step *step, Demand demand, Sink *sink);
 /* The column that an expression is, but for a cast between integer types; 0 if there is none. */
 ColumnId demand_column(const Expr *expr);

@@ -17,8 +17,13 @@
 
 enum {
     BUCKET_BITS = 8,
-    MAX_DEPTH = 3,                  /* Deeper buckets would use the hash bits that tables use. */
-    FIRST_JUDGED_GROUPS = 1 << 17,  /* Up to here a table is cheaper than the exchange even if it shrinks nothing. */
+    MAX_DEPTH = 3,                 /* Deeper buckets would use the hash bits that tables use. */
+    FIRST_JUDGED_GROUPS = 1 << 17, /* Up to here a table is cheaper than the exchange even if it shrinks nothing. */
+    EARLY_JUDGED_GROUPS = 1 << 15, /* When the input is expected to take a table well past that. */
+    BUCKET_ROWS = 1 << 15,         /* Fewer buckets keep the rows that wait for the exchange in the cache. */
+    LEAST_BUCKETS = 32,
+    ROOMY_LIMIT = 1 << 30,
+    BUCKETS_PER_WORKER = 8,
     MAX_TABLE_BYTES = 64 << 20,     /* Past this, cache misses cost more than partitioning. */
     LEAST_FLUSHED_BYTES = 1 << 20,  /* Flushing a smaller table would free too little. */
     TABLE_SHARE = 8,                /* Of the memory limit, for all workers' tables. */
@@ -96,14 +101,23 @@ static Grouper *create_with_buckets(Exec *exec, const GroupLayout *layout, doubl
 
 Grouper *grouper_create(Exec *exec, const GroupLayout *layout, double expected_rows, const char *subject,
                         Metrics *metrics) {
-    return create_with_buckets(exec, layout, expected_rows, subject, metrics, 1 << BUCKET_BITS);
+    double wanted =
+        MAX(expected_rows / BUCKET_ROWS, (double)MAX(BUCKETS_PER_WORKER * exec->worker_count, LEAST_BUCKETS));
+    /* An estimate that is far too low must not leave buckets that have to be split again. */
+    if (memory_limit() < ROOMY_LIMIT) wanted = 1 << BUCKET_BITS;
+    return create_with_buckets(exec, layout, expected_rows, subject, metrics, (uint32_t)MIN(wanted, 1 << BUCKET_BITS));
+}
+
+static uint32_t first_judged_groups(const Grouper *grouper) {
+    return grouper->expected_rows / grouper->exec->worker_count > FIRST_JUDGED_GROUPS ? EARLY_JUDGED_GROUPS
+                                                                                      : FIRST_JUDGED_GROUPS;
 }
 
 static GroupTable *table_of(const Grouper *grouper, Local *local) {
     if (!local->table) {
         local->arena = arena_create(grouper->exec->arena);
         local->table = group_table_create(local->arena, grouper->layout);
-        local->judged_at = FIRST_JUDGED_GROUPS;
+        local->judged_at = first_judged_groups(grouper);
     }
     return local->table;
 }
@@ -116,8 +130,19 @@ static void drop_table(Local *local) {
 
 /* Taking rows. */
 
+/* Keys are read twice, for their hashes and for the exchange, and so are gathered first. */
+static const Batch *with_flat_integers(Arena *scratch, const Batch *batch, uint32_t key_count) {
+    Batch *flat = batch_new(scratch, batch->column_count, batch->row_count);
+    for (uint32_t i = 0; i < batch->column_count; i++) {
+        bool gathers = i < key_count && type_storage(batch->columns[i]->type) == STORAGE_INT;
+        flat->columns[i] = gathers ? vector_flat(scratch, batch->columns[i]) : batch->columns[i];
+    }
+    return flat;
+}
+
 static void send(Grouper *grouper, Worker *worker, uint32_t input, const Batch *batch) {
     ArenaMark mark = arena_mark(worker->scratch);
+    batch = with_flat_integers(worker->scratch, batch, grouper->layout->key_count);
     uint64_t *hashes = vector_hash(worker->scratch, batch->columns, grouper->layout->key_count, batch->row_count);
     for (uint32_t i = 0; grouper->depth && i < batch->row_count; i++) hashes[i] <<= grouper->depth * BUCKET_BITS;
     exchange_add(grouper->exchanges[input], worker, batch, hashes);
@@ -191,7 +216,7 @@ static void judge_table(Grouper *grouper, Worker *worker, Local *local, double f
     }
     if (local->table_rows < groups + groups / 2)
         local->bypass_left = local->table_rows * (testing ? 1 : BYPASS_ROWS_PER_TRIAL_ROW);
-    local->judged_at = FIRST_JUDGED_GROUPS;
+    local->judged_at = first_judged_groups(grouper);
     flush(grouper, worker, local);
 }
 

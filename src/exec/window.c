@@ -22,10 +22,14 @@ enum {
     HOT_BUCKET_ROWS = 1 << 18,
     ONE_TASK_ROWS = 1 << 13, /* So few rows are sorted together, which gives Spark's order for small inputs. */
     SEGMENTS_PER_MORSEL = 8,
+    FEW_PARTITIONS = 32,
+    LEAST_SAMPLE_ROWS = 1024,
 };
 
 /* Offsets are cut to this, which is past any partition's end and cannot overflow a position. */
 #define MAX_ROW_OFFSET (1LL << 60)
+
+typedef enum Route { ROUTE_OPEN, ROUTE_EXCHANGE, ROUTE_SORT } Route;
 
 typedef struct Window {
     Breaker breaker;
@@ -37,6 +41,8 @@ typedef struct Window {
     Exchange *exchange; /* NULL without partition keys. */
     Breaker *sort;      /* NULL without any keys. */
     RowSet *pages;
+    double expected_rows;
+    atomic_int route;
     Arena *top_arena;
     TopRanks *top; /* NULL unless only the first ranks are wanted. */
 
@@ -142,16 +148,42 @@ const Vector **window_key_vectors(Arena *arena, const WindowPlan *plan, const Ba
     return keys;
 }
 
+/* By the first batch: buckets are a detour if its few keys suggest partitions too large for them. */
+static Route choose_route(const Window *window, Arena *scratch, const uint64_t *hashes, uint32_t count) {
+    uint8_t *seen = arena_calloc(scratch, BUCKET_COUNT);
+    uint32_t key_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        key_count += !seen[hashes[i] % BUCKET_COUNT];
+        seen[hashes[i] % BUCKET_COUNT] = 1;
+    }
+    bool are_few = key_count <= FEW_PARTITIONS && count >= LEAST_SAMPLE_ROWS;
+    uint32_t changes = 0; /* Few changes may only be runs in ordered input. */
+    for (uint32_t i = 1; i < count; i++) changes += hashes[i] != hashes[i - 1];
+    return are_few && changes > FEW_PARTITIONS && window->expected_rows / key_count > HOT_BUCKET_ROWS ? ROUTE_SORT
+                                                                                                      : ROUTE_EXCHANGE;
+}
+
+static void send_to_buckets(Window *window, Worker *worker, const Batch *batch) {
+    Arena *scratch = worker->scratch;
+    const uint64_t *hashes = vector_hash(scratch, window_key_vectors(scratch, &window->plan, batch),
+                                         window->plan.partition_key_count, batch->row_count);
+    int open = ROUTE_OPEN;
+    if (window->route == ROUTE_OPEN)
+        atomic_compare_exchange_strong(&window->route, &open, choose_route(window, scratch, hashes, batch->row_count));
+    if (window->route == ROUTE_EXCHANGE)
+        exchange_add(window->exchange, worker, batch, hashes);
+    else
+        sink_push(&window->sort->sink, worker, batch);
+}
+
 static bool window_push(Sink *sink, Worker *worker, const Batch *batch) {
     Window *window = (Window *)sink;
     Arena *scratch = worker->scratch;
     ArenaMark mark = arena_mark(scratch);
     batch = projection_run(window->projection, worker, batch);
     if (window->top) batch = top_ranks_thin(window->top, worker, batch);
-    if (window->exchange)
-        exchange_add(window->exchange, worker, batch,
-                     vector_hash(scratch, window_key_vectors(scratch, &window->plan, batch), window->plan.partition_key_count,
-                                 batch->row_count));
+    if (window->exchange && window->route != ROUTE_SORT)
+        send_to_buckets(window, worker, batch);
     else
         sink_push(window->sort ? &window->sort->sink : &window->pages->sink, worker, batch);
     arena_rewind(scratch, mark);
@@ -279,6 +311,7 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     Window *window = arena_new(arena, Window);
     *window = (Window){{{window_push}, window_emit}, exec, metrics};
     ColumnList input = plan_input(plan, 0)->output;
+    window->expected_rows = plan_input(plan, 0)->estimated_rows;
     window->plan.input_count = input.count;
     window->plan.partition_key_count = plan->keys.count;
     list_extend(arena, &window->plan.columns, input);
@@ -290,7 +323,8 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
     ColumnList columns = window->plan.columns;
     window->projection = projection_create(exec, window->exprs, input);
     window->top_arena = arena_create(arena);
-    window->top = top_ranks_create(exec, window->top_arena, &window->plan, plan->limit);
+    window->top =
+        top_ranks_create(exec, window->top_arena, &window->plan, plan->limit, plan_input(plan, 0)->estimated_rows);
     window->pages = row_set_create(exec, columns, metrics);
     if (window->plan.keys.count) window->sort = sort_create(exec, columns, window->plan.keys, NO_LIMIT, metrics);
     if (plan->keys.count)

@@ -11,6 +11,7 @@
 enum {
     SHORT_FRAME_ROWS = 3, /* On average. Up to here, adding each row to each of its frames is fastest. */
     FEW_ROWS = 4096,      /* So few in all are always added one by one, which rounds as Spark does. */
+    LEAST_RUNNING_ROWS = 1024,
     COLLECTED_AT_ONCE = 1 << 20,
 };
 
@@ -243,9 +244,39 @@ static const Vector *aggregate_lone_frame(FrameGroups groups, LastFrame *last) {
     return last->result;
 }
 
+static bool is_running(const Pass *pass, const WindowCall *call) {
+    bool ends_here = call->upper.kind == BOUND_PEERS || (call->upper.kind == BOUND_ROWS && call->upper.rows == 0);
+    return call->lower.kind == BOUND_PARTITION && ends_here && !call->aggregates->collects &&
+           pass->sorted->segment_count == 1 && pass->count >= LEAST_RUNNING_ROWS;
+}
+
+/* Frames from the partition's start are one scan and no more, when all rows are at hand. */
+static const Vector *aggregate_running(Pass *pass, const WindowCall *call) {
+    Arena *arena = pass->arena;
+    uint32_t count = pass->count, *rows = arena_array(arena, uint32_t, count);
+    const uint8_t *continues = pass_continues(pass, LEVEL_PARTITION);
+    uint8_t *restarts = arena_alloc(arena, count);
+    for (uint32_t i = 0; i < count; i++) rows[i] = i;
+    for (size_t i = 0; i < count; i++) restarts[i] = !continues[i];
+    StateSet *states = new_states(arena, call, count);
+    state_set_update(states, arena, rows, count, arguments_of(arena, call, pass->segment, pass->rows));
+    state_set_scan(states, restarts);
+    const Vector *results = NULL, **partials = read_states(arena, call, states);
+    if (call->upper.kind == BOUND_PEERS && memchr(pass_continues(pass, LEVEL_PEERS), 1, count)) {
+        /* A total that only some of the peers make is no row's result, and must not raise. */
+        const int64_t *ends = pass_ends(pass, LEVEL_PEERS);
+        for (size_t i = 0; i < count; i++) rows[i] = (uint32_t)ends[i] - 1;
+        for (uint32_t i = 0; i < call->aggregates->partial_types.count; i++)
+            partials[i] = vector_select(arena, partials[i], rows, count);
+    }
+    aggregates_finish(call->aggregates, arena, partials, count, &results);
+    return results;
+}
+
 const Vector *window_aggregate(Pass *pass, uint32_t call_index) {
     Arena *arena = pass->arena;
     const WindowCall *call = &pass->sorted->plan->calls.items[call_index];
+    if (is_running(pass, call)) return aggregate_running(pass, call);
     Frames frames = window_frames(pass, call);
     int64_t *starts = arena_array(arena, int64_t, pass->count), *ends = arena_array(arena, int64_t, pass->count);
     uint32_t *ids = arena_array(arena, uint32_t, pass->count), last = 0;

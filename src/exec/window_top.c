@@ -1,6 +1,6 @@
 /* Each worker keeps, for each partition, a heap of the k least codes of the first order key that it has seen. A row
  * with a greater code than all of them has k rows before it, whatever the other keys say. Of n rows in random order
- * about k ln(n / k) pass. A worker that meets too many partitions for its memory lets all further rows pass. */
+ * about k ln(n / k) pass. A worker that meets too many partitions lets all further rows pass. */
 #include "exec/window_top.h"
 
 #include "base/block.h"
@@ -10,8 +10,11 @@
 
 enum {
     MOST_RANKS = 1 << 16,
+    LEAST_ROWS_PER_PLACE = 8, /* In the heaps. With fewer, too many rows pass. */
+    CHEAP_BYTES = 1 << 19,
+    MEMORY_FOR_KEYS = 4,   /* Times that of the heaps. */
     MOST_BYTES = 16 << 20, /* Past this the heaps miss the cache, and cost as much as the rows that they spare. */
-    MEMORY_SHARE = 16,     /* Of the memory limit, for all workers. */
+    MEMORY_SHARE = 64,     /* Of the memory limit, for all workers. */
 };
 
 typedef struct Local {
@@ -30,9 +33,10 @@ struct TopRanks {
     const Type **key_types;
     uint32_t rank_count;
     Local *locals;
+    size_t most_bytes; /* For each worker. */
 };
 
-TopRanks *top_ranks_create(Exec *exec, Arena *arena, const WindowPlan *plan, int64_t rank_count) {
+TopRanks *top_ranks_create(Exec *exec, Arena *arena, const WindowPlan *plan, int64_t rank_count, double expected_rows) {
     if (rank_count <= 0 || rank_count > MOST_RANKS || plan->keys.count == plan->partition_key_count ||
         type_is_nested(plan->keys.items[plan->partition_key_count].expr->type))
         return NULL;
@@ -43,6 +47,9 @@ TopRanks *top_ranks_create(Exec *exec, Arena *arena, const WindowPlan *plan, int
                       arena_array(arena, const Type *, plan->keys.count),
                       (uint32_t)rank_count,
                       arena_zeros(arena, Local, exec->worker_count)};
+    double paying_bytes =
+        MAX(expected_rows / exec->worker_count / LEAST_ROWS_PER_PLACE * sizeof(uint64_t), CHEAP_BYTES);
+    top->most_bytes = MIN((size_t)MIN(paying_bytes, MOST_BYTES), memory_limit() / MEMORY_SHARE / exec->worker_count);
     for (uint32_t k = 0; k < plan->keys.count; k++) top->key_types[k] = plan->keys.items[k].expr->type;
     return top;
 }
@@ -68,8 +75,7 @@ static const uint32_t *find_partitions(const TopRanks *top, Local *local, Arena 
     size_t heap_bytes = top->rank_count * sizeof(uint64_t), used = group_index_count(local->partitions) * heap_bytes;
     const uint32_t *ids = group_index_add(local->partitions, scratch, keys, count);
     size_t needed = group_index_count(local->partitions) * heap_bytes;
-    if (needed + group_index_bytes(local->partitions) >
-        MIN((size_t)MOST_BYTES, memory_limit() / MEMORY_SHARE / top->exec->worker_count)) {
+    if (needed > top->most_bytes || group_index_bytes(local->partitions) > MEMORY_FOR_KEYS * top->most_bytes) {
         arena_destroy(local->arena);
         local->gave_up = true;
         return NULL;

@@ -87,10 +87,38 @@ static const uint32_t *gather_ids(Arena *scratch, const uint32_t *ids, const uin
     return out;
 }
 
+static ALWAYS_INLINE void zero_nulls_of(void *restrict out, const Vector *flat, const uint32_t width) {
+    const void *restrict values = flat->values;
+    const uint8_t *restrict nulls = flat->nulls;
+    for (size_t i = 0, count = flat->count; i < count; i++)
+        store_int(out, i, width, load_int(values, i, width) & ((int64_t)nulls[i] - 1));
+}
+
+static ALWAYS_INLINE void zero_nulls_loop(void *out, const Vector *flat) {
+    if (flat->width == 8)
+        zero_nulls_of(out, flat, 8);
+    else
+        zero_nulls_of(out, flat, 4);
+}
+SIMD_KERNEL(void, zero_nulls, (void *out, const Vector *flat), (out, flat))
+
+/* False if the values have a width that it does not handle. */
+static bool nulls_to_zeros(Arena *scratch, const Vector **column) {
+    uint32_t width = ((*column)->form == VECTOR_FLAT ? *column : (*column)->entries)->width;
+    if (width != 4 && width != 8) return false;
+    const Vector *flat = vector_flat_narrow(scratch, *column);
+    Vector *zeroed =
+        vector_wrap(scratch, flat->type, flat->count, arena_alloc(scratch, (size_t)flat->count * width), NULL);
+    zeroed->width = width;
+    zero_nulls(zeroed->values, flat);
+    *column = zeroed;
+    return true;
+}
+
 /* Drops the input's rows that have a NULL in a required column, and counts them. */
-static void skip_nulls(State *state, StateInput *input, const Vector **columns, uint32_t column_count,
-                       uint32_t required) {
+static void skip_nulls(State *state, StateInput *input, const Vector **columns, uint32_t column_count, bool merging) {
     Arena *scratch = input->scratch;
+    uint32_t required = merging ? 1 : state->accumulator->required;
     const uint8_t *nulls = NULL;
     for (uint32_t i = 0; i < required; i++) nulls = nulls_union(scratch, nulls, columns[i]->nulls, input->count);
     if (!nulls) return;
@@ -99,6 +127,10 @@ static void skip_nulls(State *state, StateInput *input, const Vector **columns, 
     if (skipped == 0) return;
     state_count_rows(column_use(&state->skipped, state->group_count, sizeof(int64_t)), state->group_count,
                      gather_ids(scratch, input->ids, rows, skipped), skipped);
+    const AccumulatorOps *ops = state->accumulator->ops;
+    if (!merging && ops == &accumulate_count) return;
+    bool are_few = skipped < input->count / 2;
+    if (!merging && ops->ignores_zeros && are_few && nulls_to_zeros(scratch, columns)) return;
     input->count = rows_where_not(nulls, input->count, rows);
     if (input->count == 0) return;
     input->run_starts = NULL;
@@ -149,7 +181,7 @@ static void state_set_add(StateSet *set, StateInput all, bool merging) {
         for (uint32_t i = 0; i < column_count; i++)
             columns[i] = all.columns[merging ? accumulator->first_partial + i : accumulator->inputs.items[i]];
         StateInput input = {all.scratch, all.ids, all.count, columns, all.run_starts};
-        skip_nulls(state, &input, columns, column_count, merging ? 1 : accumulator->required);
+        skip_nulls(state, &input, columns, column_count, merging);
         if (input.count) (merging ? accumulator->ops->merge : accumulator->ops->update)(state, &input);
         arena_rewind(all.scratch, mark);
     }
@@ -178,32 +210,41 @@ void state_set_scan(StateSet *set, const uint8_t *restarts) {
     }
 }
 
+static ALWAYS_INLINE void subtract_loop(int64_t *restrict out, const int64_t *a, const int64_t *b, uint32_t count) {
+    for (size_t i = 0; i < count; i++) out[i] = a[i] - b[i];
+}
+SIMD_KERNEL(void, subtract, (int64_t * out, const int64_t *a, const int64_t *b, uint32_t count), (out, a, b, count))
+
 const int64_t *state_counts(const State *state, Arena *arena) {
     if (!state->skipped.width) return state->row_counts;
-    const int64_t *skipped = state->skipped.block.data, *rows = state->row_counts;
     int64_t *counts = arena_array(arena, int64_t, state->group_count);
-    for (uint32_t i = 0, count = state->group_count; i < count; i++) counts[i] = rows[i] - skipped[i];
+    subtract(counts, state->row_counts, state->skipped.block.data, state->group_count);
     return counts;
 }
 
-/* NULL flags for the groups that have a count of 0, or NULL if none has. */
-static const uint8_t *empty_groups(Arena *arena, const int64_t *counts, uint32_t group_count) {
-    int64_t signs = 0;
-    for (uint32_t i = 0; i < group_count; i++) signs |= counts[i] - 1;
-    if (signs >= 0) return NULL;
-    uint8_t *nulls = arena_alloc(arena, group_count);
-    for (uint32_t i = 0; i < group_count; i++) nulls[i] = counts[i] == 0;
-    return nulls;
+static ALWAYS_INLINE void flag_empty_loop(uint8_t *restrict flags, const int64_t *rows, const int64_t *skipped,
+                                          uint32_t count) {
+    for (size_t i = 0; skipped && i < count; i++) flags[i] = rows[i] == skipped[i];
+    for (size_t i = 0; !skipped && i < count; i++) flags[i] = rows[i] == 0;
+}
+SIMD_KERNEL(void, flag_empty, (uint8_t * flags, const int64_t *rows, const int64_t *skipped, uint32_t count),
+            (flags, rows, skipped, count))
+
+/* NULL flags for the groups that have no rows but skipped ones, or NULL if there are none. */
+static const uint8_t *empty_groups(Arena *arena, const StateSet *set, const int64_t *skipped) {
+    uint8_t *nulls = arena_alloc(arena, set->group_count);
+    flag_empty(nulls, set->row_counts.block.data, skipped, set->group_count);
+    return memchr(nulls, 1, set->group_count) ? nulls : NULL;
 }
 
 void state_set_read(StateSet *set, Arena *arena, const Vector **partials) {
     if (set->state_count == 0) return;
-    const uint8_t *without_rows = empty_groups(arena, set->row_counts.block.data, set->group_count);
+    const uint8_t *without_rows = empty_groups(arena, set, NULL);
     for (State *state = set->states; state < set->states + set->state_count; state++) {
         const Vector **own = partials + state->accumulator->first_partial;
         state->accumulator->ops->read(state, arena, own);
         const uint8_t *nulls =
-            state->skipped.width ? empty_groups(arena, state_counts(state, arena), set->group_count) : without_rows;
+            state->skipped.width ? empty_groups(arena, set, state->skipped.block.data) : without_rows;
         own[0] = vector_add_nulls(arena, own[0], nulls);
     }
 }

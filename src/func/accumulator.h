@@ -71,6 +71,8 @@ typedef struct AccumulatorOps {
     void (*read)(State *state, Arena *arena, const Vector **partials);
     void (*scan)(State *state, const uint8_t *restarts); /* NULL if the state grows with the rows. */
     int variant;
+    /* For its one argument: a NULL may be given as a zero, which is faster than leaving its row out. */
+    bool ignores_zeros;
 } AccumulatorOps;
 
 /* One of the state's arrays, all zeros for a new group. It is made on first use, so a rare case costs nothing. */
@@ -93,6 +95,8 @@ bool limb_is_zero(const Vector *limb);
 extern const AccumulatorOps accumulate_double_sum;
 /* (x) -> x, for STORAGE_INT, FLOAT and DOUBLE */
 extern const AccumulatorOps accumulate_min, accumulate_max;
+/* (x) -> x, for STORAGE_INT128 */
+extern const AccumulatorOps accumulate_wide_min, accumulate_wide_max;
 /* (x) -> x, for STORAGE_INT */
 extern const AccumulatorOps accumulate_and, accumulate_or, accumulate_xor;
 /* (key, values...) -> the same, from the row with the least or greatest key. Any types. */

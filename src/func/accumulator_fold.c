@@ -111,3 +111,34 @@ const AccumulatorOps accumulate_max = {fold_types, fold_update, fold_update, fol
 const AccumulatorOps accumulate_and = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_AND};
 const AccumulatorOps accumulate_or = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_OR};
 const AccumulatorOps accumulate_xor = {fold_types, fold_update, fold_update, fold_read, fold_scan, FOLD_XOR};
+
+/* The same for wide decimals, in two words. */
+
+static uint128_t wide_mask(const State *state) {
+    uint128_t sign = (uint128_t)1 << 127;
+    return state->accumulator->ops->variant == FOLD_MIN ? sign - 1 : sign;
+}
+
+static void wide_update(State *state, const StateInput *input) {
+    uint128_t *states = state_column(state, 0, sizeof *states), mask = wide_mask(state);
+    const uint128_t *values = vector_flat(input->scratch, input->columns[0])->values;
+    const uint32_t *ids = input->ids;
+    for (size_t i = 0, count = input->count; i < count; i++) states[ids[i]] = MAX(states[ids[i]], values[i] ^ mask);
+}
+
+static void wide_read(State *state, Arena *arena, const Vector **partials) {
+    const uint128_t *states = state_column(state, 0, sizeof *states), mask = wide_mask(state);
+    Vector *out = vector_new(arena, state->accumulator->args.items[0]->type, state->group_count);
+    uint128_t *values = out->values;
+    for (size_t i = 0, count = out->count; i < count; i++) values[i] = states[i] ? states[i] ^ mask : 0;
+    partials[0] = out;
+}
+
+static void wide_scan(State *state, const uint8_t *restarts) {
+    uint128_t *states = state_column(state, 0, sizeof *states), last = 0;
+    for (size_t i = 0, count = state->group_count; i < count; i++)
+        states[i] = last = MAX(states[i], restarts[i] ? 0 : last);
+}
+
+const AccumulatorOps accumulate_wide_min = {fold_types, wide_update, wide_update, wide_read, wide_scan, FOLD_MIN};
+const AccumulatorOps accumulate_wide_max = {fold_types, wide_update, wide_update, wide_read, wide_scan, FOLD_MAX};

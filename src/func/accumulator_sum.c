@@ -386,8 +386,8 @@ static void exact_sum_scan(State *state, const uint8_t *restarts) {
     }
 }
 
-const AccumulatorOps accumulate_exact_sum = {exact_sum_types, exact_sum_update, exact_sum_merge, exact_sum_read,
-                                             exact_sum_scan};
+const AccumulatorOps accumulate_exact_sum = {exact_sum_types, exact_sum_update, exact_sum_merge,
+                                             exact_sum_read,  exact_sum_scan,   .ignores_zeros = true};
 
 /* Sums of doubles. */
 
@@ -439,9 +439,10 @@ static void double_sum_read(State *state, Arena *arena, const Vector **partials)
 
 static void double_sum_scan(State *state, const uint8_t *restarts) {
     double *totals = state_column(state, 0, sizeof *totals);
-    for (uint32_t i = 1; i < state->group_count; i++)
-        if (!restarts[i]) totals[i] += totals[i - 1];
+    double total = 0;
+    for (size_t i = 0, count = state->group_count; i < count; i++)
+        totals[i] = total = totals[i] + (restarts[i] ? 0 : total);
 }
 
-const AccumulatorOps accumulate_double_sum = {double_sum_types, double_sum_update, double_sum_update, double_sum_read,
-                                              double_sum_scan};
+const AccumulatorOps accumulate_double_sum = {double_sum_types, double_sum_update, double_sum_update,
+                                              double_sum_read,  double_sum_scan,   .ignores_zeros = true};

@@ -225,9 +225,12 @@ static const Expr *boolean_resolve(Query *query, const Function *function, ExprL
 
 static void extreme_request(const AggregateRequest *request) {
     const Expr *call = request->call;
-    bool fits_word = type_storage(call->type) == STORAGE_INT || type_is_floating(call->type);
-    const AccumulatorOps *fold = call->function->variant == END_LEAST ? &accumulate_min : &accumulate_max;
-    aggregate_request(request, fits_word ? fold : row_at_end(call), call->args, 1);
+    bool is_least = call->function->variant == END_LEAST;
+    const AccumulatorOps *ops = row_at_end(call);
+    if (type_storage(call->type) == STORAGE_INT || type_is_floating(call->type))
+        ops = is_least ? &accumulate_min : &accumulate_max;
+    if (type_storage(call->type) == STORAGE_INT128) ops = is_least ? &accumulate_wide_min : &accumulate_wide_max;
+    aggregate_request(request, ops, call->args, 1);
 }
 
 static const AggregateOps extreme_ops = {extreme_request, aggregate_first_partial, DUPLICATES_HARMLESS};

@@ -26,6 +26,12 @@ typedef struct Shard {
     Block codes; /* Per group of the index. */
 } Shard;
 
+/* The codes that one thread has had. */
+typedef struct Known {
+    GroupIndex *index;
+    Block codes; /* Per group of the index. */
+} Known;
+
 /* The functions are the book's own, which is how a call finds it. */
 typedef struct BookFunction {
     Function function;
@@ -38,6 +44,8 @@ struct KeyBook {
     BookFunction coder, *decoders;
     Shard *shards;
     uint32_t shard_count;
+    const Type **types;
+    bool keys_repeat; /* Then a thread takes a lock only for keys that are new to it. */
     atomic_uint code_count;
 
     Lock lock; /* For what follows. */
@@ -97,14 +105,41 @@ static void code_by_shards(KeyBook *book, Arena *scratch, const Batch *keys, uin
     }
 }
 
+static void code_rows(KeyBook *book, Arena *scratch, const Batch *keys, uint32_t *codes) {
+    if (book->shard_count > 1)
+        code_by_shards(book, scratch, keys, codes);
+    else
+        with_lock(&book->shards->lock, code_in_shard, &(Coding){book, book->shards, scratch, keys, codes});
+}
+
+static void *prepare_known(Arena *arena, const Query *query, const Expr *call) {
+    const KeyBook *book = ((const BookFunction *)call->function)->book;
+    if (!book->keys_repeat) return NULL;
+    Known *known = arena_new(arena, Known);
+    Arena *own = arena_create(arena);
+    known->index = group_index_create(own, book->types, book->keys.count);
+    block_init(&known->codes, own);
+    return known;
+}
+
+static void code_new_rows(KeyBook *book, Known *known, Arena *scratch, const Batch *keys, uint32_t *out) {
+    uint32_t before = group_index_count(known->index);
+    const uint32_t *groups = group_index_add(known->index, scratch, keys->columns, keys->row_count);
+    Batch all = {group_index_count(known->index), keys->column_count, (const Vector **)group_index_keys(known->index)};
+    uint32_t *codes = block_reserve(&known->codes, all.row_count * sizeof *codes, before * sizeof *codes);
+    if (all.row_count > before)
+        code_rows(book, scratch, batch_slice(scratch, &all, before, all.row_count - before), codes + before);
+    values_look_up(out, codes, all.row_count, sizeof *codes, groups, keys->row_count);
+}
+
 static const Vector *code_kernel(const Call *call) {
     KeyBook *book = book_of(call);
     Vector *codes = vector_new(call->arena, call->expr->type, call->count);
     Batch keys = {call->count, call->arg_count, call->args};
-    if (book->shard_count > 1)
-        code_by_shards(book, call->arena, &keys, codes->values);
+    if (call->state)
+        code_new_rows(book, call->state, call->arena, &keys, codes->values);
     else
-        with_lock(&book->shards->lock, code_in_shard, &(Coding){book, book->shards, call->arena, &keys, codes->values});
+        code_rows(book, call->arena, &keys, codes->values);
     return codes;
 }
 
@@ -163,20 +198,21 @@ bool key_book_is_sharded(const Query *query, double expected_rows) {
     return count_shards(query, expected_rows) > 1;
 }
 
-KeyBook *key_book_create(Query *query, ExprList keys, double expected_rows) {
+KeyBook *key_book_create(Query *query, ExprList keys, double expected_codes, bool keys_repeat) {
     Arena *arena = query->arena;
     KeyBook *book = arena_new(arena, KeyBook);
-    *book = (KeyBook){
-        arena,
-        keys,
-        {{"key_code", .flags = FUNC_USER | FUNC_NEVER_RAISES | FUNC_NEVER_NULL | FUNC_ANY_FORM, .kernel = code_kernel},
-         book},
-        arena_array(arena, BookFunction, keys.count),
-        .shard_count = count_shards(query, expected_rows),
-        .lock = {PTHREAD_MUTEX_INITIALIZER},
-        .entries_arena = arena_create(arena),
-        .entries = arena_zeros(arena, const Vector *, keys.count)};
-    const Type **types = arena_array(arena, const Type *, keys.count);
+    *book = (KeyBook){arena,
+                      keys,
+                      {{"key_code", .flags = FUNC_USER | FUNC_NEVER_RAISES | FUNC_NEVER_NULL | FUNC_ANY_FORM,
+                        .prepare = prepare_known, .kernel = code_kernel},
+                       book},
+                      arena_array(arena, BookFunction, keys.count),
+                      .shard_count = count_shards(query, expected_codes),
+                      .keys_repeat = keys_repeat,
+                      .lock = {PTHREAD_MUTEX_INITIALIZER},
+                      .entries_arena = arena_create(arena),
+                      .entries = arena_zeros(arena, const Vector *, keys.count)};
+    const Type **types = book->types = arena_array(arena, const Type *, keys.count);
     for (uint32_t key = 0; key < keys.count; key++) {
         types[key] = keys.items[key]->type;
         book->decoders[key] =

@@ -6,7 +6,8 @@
 
 typedef struct KeyBook KeyBook;
 
-KeyBook *key_book_create(Query *query, ExprList keys, double expected_rows);
+/* keys_repeat says that there will be far more rows than codes. */
+KeyBook *key_book_create(Query *query, ExprList keys, double expected_codes, bool keys_repeat);
 /* Whether threads would code so many rows side by side, which they can only if the first key has many values. */
 bool key_book_is_sharded(const Query *query, double expected_rows);
 /* An INT that is equal in two rows if the keys are, and never NULL. */

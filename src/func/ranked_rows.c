@@ -1,5 +1,7 @@
 #include "func/ranked_rows.h"
 
+enum { SAMPLED_ROWS = 64, SAMPLE_MARGIN = 4, LEAST_ROWS_TO_SAMPLE = 1024 };
+
 void rank_rows(RankedRow *out, const Vector *flat, uint32_t first, uint32_t count) {
     const void *values = flat->values;
     uint32_t width = flat->width;
@@ -66,6 +68,17 @@ static int64_t choose_pivot(const RankedRow *rows, uint32_t count) {
     return MAX(MIN(keys[0], keys[1]), MIN(MAX(keys[0], keys[1]), keys[2]));
 }
 
+/* A key from a sample, a little past the rank on the side of the middle, so that the part that keeps the rank is small
+ * (Floyd and Rivest). Two such steps leave few rows. */
+static int64_t choose_close_pivot(const RankedRow *rows, uint32_t count, uint32_t rank) {
+    RankedRow sample[SAMPLED_ROWS];
+    for (uint64_t i = 0; i < SAMPLED_ROWS; i++) sample[i] = rows[(hash_u64(count + (i << 32)) >> 32) * count >> 32];
+    uint32_t place = (uint32_t)((uint64_t)rank * SAMPLED_ROWS / count);
+    place = rank < count / 2 ? place + SAMPLE_MARGIN : place - SAMPLE_MARGIN;
+    ranked_rows_select(sample, SAMPLED_ROWS, place);
+    return sample[place].key;
+}
+
 static void select_least(RankedRow *rows, uint32_t count) {
     RankedRow first = rows[0], *least = rows;
     for (RankedRow *row = rows; row < rows + count; row++)
@@ -77,7 +90,8 @@ static void select_least(RankedRow *rows, uint32_t count) {
 /* Quickselect. */
 void ranked_rows_select(RankedRow *rows, uint32_t count, uint32_t rank) {
     while (rank > 0) {
-        int64_t pivot = choose_pivot(rows, count);
+        int64_t pivot =
+            count < LEAST_ROWS_TO_SAMPLE ? choose_pivot(rows, count) : choose_close_pivot(rows, count, rank);
         uint32_t passed = partition(rows, count, pivot, false);
         if (rank < passed) {
             count = passed;

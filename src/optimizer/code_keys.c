@@ -3,6 +3,7 @@
  * So the strings are hashed once for each row of the table, and the joins and the aggregate carry only integers.
  * The keys of grouping sets are NULL at different times, so each has a code of its own. */
 #include "base/memory.h"
+#include "func/aggregate.h"
 #include "func/key_book.h"
 #include "optimizer/estimate.h"
 #include "optimizer/passes.h"
@@ -10,8 +11,10 @@
 /* Coding a table's row costs about what grouping by its strings does. */
 #define LEAST_USES_PER_ROW 1.3
 /* A book cannot spill, so it must fit in this share of the memory even if every row of its table is distinct. */
-#define MEMORY_SHARE 16.0
+#define MEMORY_SHARE 6.0
 #define BYTES_PER_KEY 96.0
+#define MANY_ROWS 1e5
+#define FEW_VALUES 1e3
 
 /* The input of a join from which all of an expression's columns come unchanged and never padded; NULL if none. */
 static const Plan *relation_of(const Plan *plan, const Expr *expr) {
@@ -33,15 +36,18 @@ static bool can_be_coded(const Expr *key) {
            expr_is_movable(key) && !expr_can_raise(key);
 }
 
+static bool book_fits(const Estimate *relation, uint32_t key_count) {
+    double most_rows = 0;
+    list_each (column, relation->columns) most_rows = MAX(most_rows, column->origin_rows);
+    return most_rows * key_count * BYTES_PER_KEY < (double)memory_limit() / MEMORY_SHARE && most_rows < INT32_MAX;
+}
+
 static bool coding_pays(Optimizer *optimizer, const Plan *input, const Plan *relation, ExprList keys) {
     bool has_strings = false;
     list_each (key, keys) has_strings |= type_storage((*key)->type) == STORAGE_STRING;
     if (!has_strings) return false;
     const Estimate *own = estimate_plan(optimizer, relation);
-    double most_rows = 0;
-    list_each (column, own->columns) most_rows = MAX(most_rows, column->origin_rows);
-    return estimate_plan(optimizer, input)->rows >= LEAST_USES_PER_ROW * own->rows &&
-           most_rows * keys.count * BYTES_PER_KEY < (double)memory_limit() / MEMORY_SHARE && most_rows < INT32_MAX;
+    return estimate_plan(optimizer, input)->rows >= LEAST_USES_PER_ROW * own->rows && book_fits(own, keys.count);
 }
 
 /* The plan with one more column, which is computed from the rows of the input of a join that has its arguments. */
@@ -71,7 +77,7 @@ typedef struct Coded {
 
 static KeyBook *add_book(Coded *coded, const Plan *relation, ExprList keys, Column *code) {
     Optimizer *optimizer = coded->optimizer;
-    KeyBook *book = key_book_create(optimizer->query, keys, estimate_plan(optimizer, relation)->rows);
+    KeyBook *book = key_book_create(optimizer->query, keys, estimate_plan(optimizer, relation)->rows, false);
     *code = rewrite_column_for(optimizer, key_book_code(book), "key_code");
     coded->input = add_below_joins(optimizer, coded->input, key_book_code(book), *code);
     return book;
@@ -106,6 +112,37 @@ static IndexList keys_of_relation(Optimizer *optimizer, ExprList keys, const Pla
     return places;
 }
 
+/* Whether about as many rows as it takes will pass through an exchange, or be held until the end. */
+static bool holds_many_rows(Optimizer *optimizer, const Plan *aggregate) {
+    ExprList keys = {0};
+    list_extend(optimizer->arena, &keys, aggregate->keys);
+    const Estimate *input = estimate_plan(optimizer, plan_input(aggregate, 0));
+    if (input->rows < MANY_ROWS) return false;
+    list_each (call, aggregate->exprs) {
+        if (percentile_goes_by_rank(*call)) return true;
+        if ((*call)->distinct) list_extend(optimizer->arena, &keys, (*call)->args);
+    }
+    return keys.count > 1 && estimate_groups(optimizer, input, keys) >= MANY_ROWS;
+}
+
+/* Adds a key that no small table gives. It is coded where it is, if a file's statistics show it has few values. */
+static void add_other_key(Coded *coded, const Plan *aggregate, uint32_t place) {
+    Optimizer *optimizer = coded->optimizer;
+    const Expr *key = aggregate->keys.items[place];
+    const Plan *input = plan_input(aggregate, 0);
+    bool is_text = key->kind == EXPR_COLUMN && type_storage(key->type) == STORAGE_STRING && input->kind == PLAN_SCAN;
+    if (!is_text || !holds_many_rows(optimizer, aggregate) || !book_fits(estimate_plan(optimizer, input), 1) ||
+        estimate_expr(optimizer, estimate_plan(optimizer, input), key).domain > FEW_VALUES) {
+        add_key(coded, key, aggregate->output.items[place]);
+        return;
+    }
+    const KeyBook *book = key_book_create(optimizer->query, EXPRS(optimizer->arena, key), FEW_VALUES, true);
+    Column code = rewrite_column_for(optimizer, key_book_code(book), "key_code");
+    coded->input = add_below_joins(optimizer, coded->input, key_book_code(book), code);
+    add_key(coded, expr_column(optimizer->arena, code), code);
+    add_decoded(coded, book, 0, code, aggregate->output.items[place]);
+}
+
 static void code_plain_keys(Coded *coded, const Plan *aggregate) {
     Optimizer *optimizer = coded->optimizer;
     const Plan *input = coded->input, **relations = arena_array(optimizer->arena, const Plan *, aggregate->keys.count);
@@ -119,7 +156,7 @@ static void code_plain_keys(Coded *coded, const Plan *aggregate) {
         list_each (place, places) list_push(optimizer->arena, &keys, aggregate->keys.items[*place]);
         if (!coding_pays(optimizer, input, relations[i], keys)) {
             list_each (place, places) relations[*place] = NULL;
-            add_key(coded, aggregate->keys.items[i], aggregate->output.items[i]);
+            add_other_key(coded, aggregate, i);
             continue;
         }
         Column code;

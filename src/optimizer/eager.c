@@ -108,6 +108,7 @@ static void consider(Choice *choice, Path path, const Plan *plan) {
     }
 }
 
+/* The aggregate's input, with the partial aggregate in it. */
 static const Plan *apply_choice(const Choice *choice) {
     Optimizer *optimizer = choice->optimizer;
     const Plan *plan = aggregate_early(optimizer, split_partial_plan(&choice->split));
@@ -117,7 +118,7 @@ static const Plan *apply_choice(const Choice *choice) {
             inputs[side] = side == choice->path.sides[i] ? plan : aggregate_early(optimizer, plan_input(node, side));
         plan = rewrite_with_inputs(optimizer, node, inputs);
     }
-    return split_final_plan(&choice->split, choice->aggregate, plan);
+    return plan;
 }
 
 /* The costs here are those of a shared table, and a user who chooses how a join runs means it for the join's own rows.
@@ -126,8 +127,26 @@ static bool settings_steer_joins(const Settings *settings) {
     return settings->prefer_sort_merge || settings->broadcast_threshold_bytes != SETTING_UNSET;
 }
 
+/* A join that only asks whether its right side has a match treats that side as if it were DISTINCT. */
+static const Plan *thin_right_side(Optimizer *optimizer, const Plan *join) {
+    const Plan *right = plan_input(join, 1);
+    ColumnList read = {0}, own = {0};
+    if (join->condition) expr_collect_columns(optimizer->arena, join->condition, &read);
+    list_each (column, read)
+        if (columns_find(right->output, column->id) >= 0) list_push(optimizer->arena, &own, *column);
+    Choice choice = {optimizer, .work_share = MOST_WORK_SHARE};
+    if (own.count && right->kind == PLAN_JOIN && plan_node_is_deterministic(join)) {
+        choice.aggregate = rewrite_distinct(optimizer, right, own);
+        consider(&choice, (Path){0}, right);
+    }
+    if (!choice.path.length) return rewrite_inputs(optimizer, join, aggregate_early);
+    const Plan *inputs[] = {aggregate_early(optimizer, plan_input(join, 0)), apply_choice(&choice)};
+    return rewrite_with_inputs(optimizer, join, inputs);
+}
+
 const Plan *aggregate_early(Optimizer *optimizer, const Plan *plan) {
     if (settings_steer_joins(optimizer->query->settings)) return plan;
+    if (plan->kind == PLAN_JOIN && plan->join_type >= JOIN_SEMI) return thin_right_side(optimizer, plan);
     if (plan->kind != PLAN_AGGREGATE) return rewrite_inputs(optimizer, plan, aggregate_early);
     Choice choice = {optimizer, plan, .work_share = MOST_WORK_SHARE};
     const Plan *input = plan_input(plan, 0);
@@ -135,5 +154,6 @@ const Plan *aggregate_early(Optimizer *optimizer, const Plan *plan) {
         choice.aggregate = rewrite_with_input(
             optimizer, rewrite_substitute_node(optimizer, plan, input->output, input->exprs), plan_input(input, 0));
     if (plan_node_is_deterministic(plan)) consider(&choice, (Path){0}, plan_input(choice.aggregate, 0));
-    return choice.path.length ? apply_choice(&choice) : rewrite_inputs(optimizer, plan, aggregate_early);
+    if (!choice.path.length) return rewrite_inputs(optimizer, plan, aggregate_early);
+    return split_final_plan(&choice.split, choice.aggregate, apply_choice(&choice));
 }

@@ -55,7 +55,7 @@ const Plan *optimize(Query *query, const Plan *plan) {
         if (query->settings->cbo_enabled) plan = fuse_aggregates(&optimizer, plan);
     }
     if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);
-    if (has_joins && rules && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, code_group_keys);
+    if (rules && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, code_group_keys);
     if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);
     if (has_joins && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, aggregate_early);
     if (rules) plan = prune_fields(&optimizer, prune_columns(&optimizer, plan, false));

@@ -353,10 +353,17 @@ static bool dictionary_add(GroupIndex *index, Arena *scratch, const Vector *key,
     uint32_t *missed = arena_array(scratch, uint32_t, count);
     uint32_t missed_count = group_lookup(groups, null_place + 1, places, count, ids, missed);
     if (missed_count == 0) return true;
-    const Vector *unknown = vector_select(scratch, key, missed, missed_count);
-    uint32_t *found = arena_array(scratch, uint32_t, missed_count);
-    add_rows(index, scratch, &unknown, missed_count, found);
-    for (uint32_t i = 0; i < missed_count; i++) groups[places[missed[i]]] = ids[missed[i]] = found[i];
+    uint32_t *firsts = arena_array(scratch, uint32_t, missed_count), first_count = 0;
+    for (uint32_t i = 0; i < missed_count; i++) {
+        uint32_t row = firsts[first_count] = missed[i];
+        first_count += groups[places[row]] == NO_GROUP;
+        groups[places[row]] = 0;
+    }
+    const Vector *unknown = vector_select(scratch, key, firsts, first_count);
+    uint32_t *found = arena_array(scratch, uint32_t, first_count);
+    add_rows(index, scratch, &unknown, first_count, found);
+    for (uint32_t i = 0; i < first_count; i++) groups[places[firsts[i]]] = found[i];
+    for (uint32_t i = 0; i < missed_count; i++) ids[missed[i]] = groups[places[missed[i]]];
     return true;
 }
 
