@@ -10,16 +10,17 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "format/zstandard.h"
+
+_Static_assert((int)ZSTD_SLACK <= CODEC_SLACK, "one slack serves every codec");
 
 struct Codecs {
     struct libdeflate_decompressor *gzip_decoder;
-    ZSTD_DCtx *zstd_decoder;
 };
 
 static void codecs_release(void *resource) {
     Codecs *codecs = resource;
     if (codecs->gzip_decoder) libdeflate_free_decompressor(codecs->gzip_decoder);
-    ZSTD_freeDCtx(codecs->zstd_decoder);
 }
 
 Codecs *codecs_create(Arena *arena) {
@@ -104,9 +105,7 @@ bool codec_decode(Codecs *codecs, Codec codec, const uint8_t *in, size_t in_leng
     case CODEC_BROTLI: return decode_brotli(in, in_length, out, out_length);
     case CODEC_LZ4_HADOOP: /* Early C++ writers gave bare blocks the same number. */
         return decode_hadoop_lz4(in, in_length, out, out_length) || decode_lz4(in, in_length, out, out_length);
-    case CODEC_ZSTD:
-        if (!codecs->zstd_decoder) codecs->zstd_decoder = allocated(ZSTD_createDCtx());
-        return ZSTD_decompressDCtx(codecs->zstd_decoder, out, out_length, in, in_length) == out_length;
+    case CODEC_ZSTD: return zstd_decode(in, in_length, out, out_length);
     case CODEC_LZ4_RAW: return decode_lz4(in, in_length, out, out_length);
     default: return false;
     }

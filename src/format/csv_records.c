@@ -2,23 +2,15 @@
  * the parser then steps from mark to mark and never looks at the bytes between. In a record without quotes it goes
  * straight to the wanted fields. */
 #include <utf8proc.h>
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
-#include "base/cpu.h"
+#include "format/byte_masks.h"
 #include "format/csv_state.h"
 
-enum { BLOCK_BYTES = 64, BREAK_KINDS = 3, MARKS_AT_ONCE = 8, BREAKS_AT_ONCE = 2 };
+enum { BREAK_KINDS = 3, BREAKS_AT_ONCE = 2 };
 
 typedef struct MarkBytes {
     uint8_t separator, breaks[BREAK_KINDS];
 } MarkBytes;
-
-/* One bit per byte of a block. */
-typedef struct BlockMasks {
-    uint64_t separators, breaks, not_ascii;
-} BlockMasks;
 
 /* Where the next places are written. Each list needs room for a block's worth more than it gets. */
 typedef struct MarkLists {
@@ -26,106 +18,22 @@ typedef struct MarkLists {
     bool is_ascii;
 } MarkLists;
 
-typedef BlockMasks (*Classify)(const char *block, MarkBytes kinds);
-typedef uint32_t *(*ListPlaces)(uint32_t *out, uint32_t base, uint64_t bits);
-
-static ALWAYS_INLINE BlockMasks classify_portable(const char *block, MarkBytes kinds) {
-    BlockMasks masks = {0};
-    for (uint32_t i = 0; i < BLOCK_BYTES; i++) {
-        uint8_t byte = (uint8_t)block[i];
-        masks.separators |= (uint64_t)(byte == kinds.separator) << i;
-        masks.breaks |= (uint64_t)((byte == kinds.breaks[0]) | (byte == kinds.breaks[1]) | (byte == kinds.breaks[2]))
-                        << i;
-        masks.not_ascii |= (uint64_t)(byte >> 7) << i;
-    }
-    return masks;
-}
-
-/* Writing past the end costs less than a branch on each bit. */
-static ALWAYS_INLINE uint32_t *list_in_steps(uint32_t *out, uint32_t base, uint64_t bits, const int step) {
-    uint32_t *end = out + __builtin_popcountll(bits);
-    do {
-        for (int i = 0; i < step; i++, bits &= bits - 1)
-            out[i] = base + (uint32_t)__builtin_ctzll(bits | UINT64_C(1) << 63);
-        out += step;
-    } while (bits);
-    return end;
-}
-
-static ALWAYS_INLINE uint32_t *list_portable(uint32_t *out, uint32_t base, uint64_t bits) {
-    return list_in_steps(out, base, bits, MARKS_AT_ONCE);
-}
-
-static ALWAYS_INLINE MarkLists find_marks_loop(CsvText text, MarkBytes kinds, MarkLists out, const Classify classify,
-                                               const ListPlaces list_places) {
+static ALWAYS_INLINE MarkLists find_marks_loop(CsvText text, MarkBytes kinds, MarkLists out,
+                                               const ByteMasks *const masks) {
     uint64_t not_ascii = 0;
     for (uint32_t at = 0; at < text.length; at += BLOCK_BYTES) {
-        BlockMasks masks = classify(text.bytes + at, kinds);
+        const char *block = text.bytes + at;
         uint64_t inside = text.length - at >= BLOCK_BYTES ? ~UINT64_C(0) : (UINT64_C(1) << (text.length - at)) - 1;
-        not_ascii |= masks.not_ascii & inside;
-        out.marks = list_places(out.marks, at, (masks.separators | masks.breaks) & inside);
-        out.breaks = list_in_steps(out.breaks, at, masks.breaks & inside, BREAKS_AT_ONCE);
+        uint64_t separators = masks->equal(block, kinds.separator), breaks = 0;
+        for (int i = 0; i < BREAK_KINDS; i++) breaks |= masks->equal(block, kinds.breaks[i]);
+        not_ascii |= masks->within(block, 0x80, 0xff) & inside;
+        out.marks = masks->list(out.marks, at, (separators | breaks) & inside);
+        out.breaks = list_in_steps(out.breaks, at, breaks & inside, BREAKS_AT_ONCE);
     }
     out.is_ascii = not_ascii == 0;
     return out;
 }
-
-#if defined(__x86_64__)
-static TARGET_AVX2 ALWAYS_INLINE uint64_t find_avx2(__m256i bytes, uint8_t wanted) {
-    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8((char)wanted)));
-}
-
-static TARGET_AVX2 ALWAYS_INLINE BlockMasks classify_avx2(const char *block, MarkBytes kinds) {
-    BlockMasks masks = {0};
-    for (int half = 0; half < BLOCK_BYTES; half += 32) {
-        __m256i bytes = _mm256_loadu_si256((const __m256i *)(block + half));
-        masks.separators |= find_avx2(bytes, kinds.separator) << half;
-        for (int i = 0; i < BREAK_KINDS; i++) masks.breaks |= find_avx2(bytes, kinds.breaks[i]) << half;
-        masks.not_ascii |= (uint64_t)(uint32_t)_mm256_movemask_epi8(bytes) << half;
-    }
-    return masks;
-}
-
-static TARGET_AVX512 ALWAYS_INLINE BlockMasks classify_avx512(const char *block, MarkBytes kinds) {
-    __m512i bytes = _mm512_loadu_si512(block);
-    BlockMasks masks = {_mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8((char)kinds.separator)), 0,
-                        _mm512_movepi8_mask(bytes)};
-    for (int i = 0; i < BREAK_KINDS; i++)
-        masks.breaks |= _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8((char)kinds.breaks[i]));
-    return masks;
-}
-
-static TARGET_AVX512 ALWAYS_INLINE uint32_t *list_avx512(uint32_t *out, uint32_t base, uint64_t bits) {
-    const __m512i offsets =
-        _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130, 0x2f2e2d2c2b2a2928, 0x2726252423222120,
-                         0x1f1e1d1c1b1a1918, 0x1716151413121110, 0x0f0e0d0c0b0a0908, 0x0706050403020100);
-    __m512i packed = _mm512_maskz_compress_epi8(bits, offsets);
-    uint32_t *end = out + __builtin_popcountll(bits);
-    do {
-        __m512i places = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(packed));
-        _mm512_storeu_si512(out, _mm512_add_epi32(places, _mm512_set1_epi32((int)base)));
-        packed = _mm512_alignr_epi32(packed, packed, 4);
-        out += 16;
-    } while (out < end);
-    return end;
-}
-
-static TARGET_AVX2 MarkLists find_marks_avx2(CsvText text, MarkBytes kinds, MarkLists out) {
-    return find_marks_loop(text, kinds, out, classify_avx2, list_portable);
-}
-
-static TARGET_AVX512 MarkLists find_marks_avx512(CsvText text, MarkBytes kinds, MarkLists out) {
-    return find_marks_loop(text, kinds, out, classify_avx512, list_avx512);
-}
-#endif
-
-static MarkLists find_marks(CsvText text, MarkBytes kinds, MarkLists out) {
-#if defined(__x86_64__)
-    if (cpu_level == CPU_AVX512) return find_marks_avx512(text, kinds, out);
-    if (cpu_level == CPU_AVX2) return find_marks_avx2(text, kinds, out);
-#endif
-    return find_marks_loop(text, kinds, out, classify_portable, list_portable);
-}
+BYTE_MASKS_KERNEL(MarkLists, find_marks, (CsvText text, MarkBytes kinds, MarkLists out), text, kinds, out)
 
 static void check_utf8(const CsvFile *file, CsvText text) {
     const uint8_t *bytes = (const uint8_t *)text.bytes;
@@ -168,7 +76,7 @@ CsvRecords csv_records_new(Arena *arena, uint32_t column_count, const bool *want
         records.columns[i] = unwanted;
         if (wanted && !wanted[i]) continue;
         /* A little longer than needed, so that the columns do not compete for the same sets of the cache. */
-        records.columns[i] = arena_array(arena, CsvSpan, capacity + MARKS_AT_ONCE);
+        records.columns[i] = arena_array(arena, CsvSpan, capacity + BLOCK_BYTES / sizeof(CsvSpan));
         list_push(arena, &records.wanted, i);
     }
     return records;

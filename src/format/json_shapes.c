@@ -1,21 +1,15 @@
-/* Outlining takes 64 bytes at a time with AVX-512's byte compression; other processors scan every line.
+/* Outlining takes 64 bytes at a time, as bit masks. Without vectors that costs more than scanning, so it is left out.
  *     {"id":-12.5,"tag":"abc"}  =>  outline {"id":-1.1,"tag":""}, and marks at both ends of 12, 5 and abc. */
 #include "format/json_shapes.h"
 
-#include "base/cpu.h"
-
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
+#include "format/byte_masks.h"
 
 enum {
     MAX_LINE_BYTES = 8192,
-    BLOCK_BYTES = 64,
     SLOT_COUNT = 1024,
     FREE_MISSES = 64,
     LINES_PER_MISS = 8, /* More misses than this cost more than the hits save. */
     MAX_MISSES = 4096,
-
 };
 
 /* A token whose text lies between two marks. */
@@ -38,14 +32,20 @@ struct JsonShapes {
     JsonShape *slots[SLOT_COUNT];   /* By the outline's hash. */
     JsonShape *guesses[SLOT_COUNT]; /* By its length, which mostly saves hashing it. */
     bool expects_flag;              /* The next line likely has a flagged shape, and so needs no marks. */
-                                    /* Of the latest line. */
+
+    /* Of the latest line. */
     bool has_long_runs;
     uint32_t outline_length, mark_count;
     char outline[MAX_LINE_BYTES + BLOCK_BYTES];
-    uint16_t marks[MAX_LINE_BYTES + BLOCK_BYTES];
+    uint32_t marks[MAX_LINE_BYTES + BLOCK_BYTES];
 };
 
 #if defined(__x86_64__)
+/* Clang heeds only one target attribute of a function. */
+#define TARGET_AVX2_CLMUL __attribute__((target("avx2,bmi,bmi2,lzcnt,popcnt,pclmul")))
+#define TARGET_AVX512_CLMUL                                                                                            \
+    __attribute__((target("bmi,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,pclmul")))
+
 /* Bit masks of one block's bytes. */
 typedef struct Classes {
     uint64_t quoted, value, digits, colons, spaces, dots, zeros;
@@ -63,43 +63,25 @@ static ALWAYS_INLINE uint64_t full_bytes(uint64_t digits) {
 
 static bool has_long_number(const JsonShapes *shapes, Text line) {
     enum { SAFE_DIGITS = 18 };
-    for (const uint16_t *mark = shapes->marks; mark + 1 < shapes->marks + shapes->mark_count; mark += 2)
+    for (const uint32_t *mark = shapes->marks; mark + 1 < shapes->marks + shapes->mark_count; mark += 2)
         if (mark[1] - mark[0] > SAFE_DIGITS && line.bytes[mark[0]] != '"') return true;
     return false;
 }
 
-#define BYTES_EQUAL(bytes, byte) _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte))
-
-static TARGET_AVX512 ALWAYS_INLINE uint16_t *add_marks(uint16_t *out, uint64_t marks, size_t offset) {
-    __m512i places = _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130, 0x2f2e2d2c2b2a2928, 0x2726252423222120,
-                                      0x1f1e1d1c1b1a1918, 0x1716151413121110, 0x0f0e0d0c0b0a0908, 0x0706050403020100);
-    places = _mm512_maskz_compress_epi8(marks, places);
-    __m512i base = _mm512_set1_epi16((short)offset);
-    int count = __builtin_popcountll(marks);
-    _mm512_storeu_si512(out, _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_castsi512_si256(places))));
-    if (UNLIKELY(count > 32))
-        _mm512_storeu_si512(out + 32,
-                            _mm512_add_epi16(base, _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(places, 1))));
-    return out + count;
-}
-
-/* Clang heeds only one target attribute of a function. */
-#define TARGET_AVX512_CLMUL                                                                                            \
-    __attribute__((target("bmi,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,pclmul")))
-
 /* False if the line has what an outline would hide: an escape, a control character, a leading zero or a long number. */
-static TARGET_AVX512_CLMUL bool outline_avx512(JsonShapes *shapes, Text line, bool with_marks) {
+static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Text line, bool with_marks,
+                                                         const ByteMasks *const masks) {
     Classes last = {0};
     uint64_t odd = 0, long_digits = 0;
     char *out = shapes->outline;
-    uint16_t *marks = shapes->marks;
-    for (size_t offset = 0; offset < line.length; offset += BLOCK_BYTES) {
+    uint32_t *marks = shapes->marks;
+    for (uint32_t offset = 0; offset < line.length; offset += BLOCK_BYTES) {
+        const char *block = line.bytes + offset;
         uint64_t present = _bzhi_u64(UINT64_MAX, (unsigned)MIN(line.length - offset, (size_t)BLOCK_BYTES));
-        __builtin_prefetch(line.bytes + offset + 16 * BLOCK_BYTES);
-        __m512i bytes = _mm512_maskz_loadu_epi8(present, line.bytes + offset);
-        uint64_t quotes = BYTES_EQUAL(bytes, '"');
+        __builtin_prefetch(block + 16 * BLOCK_BYTES);
+        uint64_t quotes = masks->equal(block, '"');
         Classes now = {
-            .colons = BYTES_EQUAL(bytes, ':'), .spaces = BYTES_EQUAL(bytes, ' '), .dots = BYTES_EQUAL(bytes, '.')};
+            .colons = masks->equal(block, ':'), .spaces = masks->equal(block, ' '), .dots = masks->equal(block, '.')};
         /* Multiplying by all ones without carries gives each bit the parity of the quotes up to it. */
         now.quoted = (uint64_t)_mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)quotes), _mm_set1_epi8(-1), 0)[0] ^
                      -(last.quoted >> 63);
@@ -108,20 +90,16 @@ static TARGET_AVX512_CLMUL bool outline_avx512(JsonShapes *shapes, Text line, bo
                           (behind(now.colons, last.colons, 2) & behind(now.spaces, last.spaces, 1)));
         /* Adding a bit at the start of a run of ones clears the run. */
         now.value = now.quoted & ~(now.quoted + opens + (last.value >> 63));
-        now.digits =
-            _mm512_cmple_epu8_mask(_mm512_sub_epi8(bytes, _mm512_set1_epi8('0')), _mm512_set1_epi8(9)) & ~now.quoted;
+        now.digits = masks->within(block, '0', '9') & ~now.quoted & present;
         uint64_t after_digit = behind(now.digits, last.digits, 1);
-        now.zeros = BYTES_EQUAL(bytes, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);
-        odd |= BYTES_EQUAL(bytes, '\\') | _mm512_mask_cmplt_epu8_mask(present, bytes, _mm512_set1_epi8(' ')) |
+        now.zeros = masks->equal(block, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);
+        odd |= ((masks->equal(block, '\\') | masks->within(block, 0, ' ' - 1)) & present) |
                (now.digits & behind(now.zeros, last.zeros, 1));
         long_digits |= full_bytes(now.digits);
-        uint64_t kept = present & ~(now.value & ~opens) & ~(now.digits & after_digit);
-        bytes = _mm512_mask_blend_epi8(now.digits, bytes, _mm512_set1_epi8('1'));
-        _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, bytes));
-        out += __builtin_popcountll(kept);
-        if (with_marks)
-            marks = add_marks(
-                marks, ((now.digits ^ after_digit) | (now.value ^ behind(now.value, last.value, 1))) & present, offset);
+        out =
+            masks->squeeze(out, block, present & ~(now.value & ~opens) & ~(now.digits & after_digit), now.digits, '1');
+        uint64_t edges = (now.digits ^ after_digit) | (now.value ^ behind(now.value, last.value, 1));
+        if (with_marks) marks = masks->list(marks, offset, edges & present);
         last = now;
     }
     shapes->has_long_runs = long_digits != 0;
@@ -129,12 +107,21 @@ static TARGET_AVX512_CLMUL bool outline_avx512(JsonShapes *shapes, Text line, bo
     shapes->mark_count = (uint32_t)(marks - shapes->marks);
     return !odd && !(long_digits && (!with_marks || has_long_number(shapes, line)));
 }
+
+static TARGET_AVX512_CLMUL bool outline_avx512(JsonShapes *shapes, Text line, bool with_marks) {
+    return outline_loop(shapes, line, with_marks, &byte_masks_avx512);
+}
+
+static TARGET_AVX2_CLMUL bool outline_avx2(JsonShapes *shapes, Text line, bool with_marks) {
+    return outline_loop(shapes, line, with_marks, &byte_masks_avx2);
+}
 #endif
 
 static bool outline(JsonShapes *shapes, Text line, bool with_marks) {
+    if (line.length == 0 || line.length > MAX_LINE_BYTES) return false;
 #if defined(__x86_64__)
-    if (cpu_level == CPU_AVX512 && line.length && line.length <= MAX_LINE_BYTES)
-        return outline_avx512(shapes, line, with_marks);
+    if (cpu_level == CPU_AVX512) return outline_avx512(shapes, line, with_marks);
+    if (cpu_level == CPU_AVX2) return outline_avx2(shapes, line, with_marks);
 #endif
     return false;
 }
@@ -224,9 +211,9 @@ void json_shapes_tokens(const JsonShapes *shapes, const JsonShape *shape, Text l
     tokens->count += shape->tokens.count;
     out->bytes = line.bytes;
     list_each (blank, shape->blanks) {
-        int start = shapes->marks[blank->first_mark] + blank->skipped;
+        uint32_t start = shapes->marks[blank->first_mark] + (uint32_t)blank->skipped;
         out[blank->token].bytes = line.bytes + start;
-        out[blank->token].length = (uint32_t)(shapes->marks[blank->last_mark] - start);
+        out[blank->token].length = shapes->marks[blank->last_mark] - start;
     }
 }
 

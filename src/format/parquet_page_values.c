@@ -1,12 +1,13 @@
-/* A page stores no value for a NULL, so reading some entries takes two steps. The definition levels turn the wanted
- * entries into `picks`: for each, the place of its value among the piece's values (for a NULL, that of a neighbour).
- * Then the layout's decoder moves past those values and gives the picked ones.
- *     levels 1 0 1 1, wanted 1 3  =>  3 values, picks 0 2, NULL flags 1 0 */
+/* A page stores no value for a NULL. Where most entries of a piece are wanted, all its values are decoded and then
+ * spread out. Otherwise the wanted entries are turned into `picks`: for each, the place of its value among the piece's
+ * values (for a NULL, that of a neighbour). The layout's decoder moves past those values and gives the picked ones.
+ *     levels 1 0 1 1, wanted 1 3  =>  3 values, picks 1 2, NULL flags 1 0 */
 #include "format/parquet_page_values.h"
 
 #include "base/cpu.h"
 #include "base/error.h"
 #include "format/parquet_encodings.h"
+#include "format/parquet_nulls.h"
 
 enum {
     /* Work on a dictionary's entries is worth caching if it is small and each entry serves several rows. */
@@ -14,6 +15,8 @@ enum {
     MIN_ROWS_PER_SHARED_ENTRY = 3,
     /* With fewer picks than one in this many values, the indexes between them are not unpacked. */
     SPARSE_PICKS = 512,
+    /* With more than one entry in this many wanted, spreading all indexes costs less than placing those. */
+    DENSE_PICKS = 6,
 };
 
 /* The values of a piece. picks is NULL if all are wanted. */
@@ -216,47 +219,18 @@ void page_read_levels(PageDecoder *decoder, Arena *scratch, RunDecoder *levels, 
     arena_rewind(scratch, mark);
 }
 
-/* Gives the number of NULLs. */
-static ALWAYS_INLINE uint32_t flag_nulls_loop(const uint8_t *restrict levels, uint8_t full_level,
-                                              uint8_t *restrict nulls, uint32_t count) {
-    uint16_t null_count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        nulls[i] = levels[i] != full_level;
-        null_count += nulls[i];
-    }
-    return null_count;
-}
-SIMD_KERNEL(uint32_t, flag_nulls, (const uint8_t *levels, uint8_t full_level, uint8_t *nulls, uint32_t count),
-            (levels, full_level, nulls, count))
-
-typedef struct Definitions {
-    uint8_t *levels, *nulls;
-    uint32_t null_count;
-} Definitions;
-
-static Definitions read_definitions(PageDecoder *decoder, Arena *scratch, uint32_t count) {
+/* Gives the levels too, unless there are only two and nobody needs them. */
+static uint8_t *read_nulls(PageDecoder *decoder, Arena *scratch, uint32_t count, bool with_levels, NullBits *nulls) {
     uint8_t full_level = decoder->conversion.leaf->definition_level;
-    Definitions definitions = {allocate(scratch, count, 1), allocate(scratch, count, 1)};
-    page_read_levels(decoder, scratch, &decoder->definitions, full_level, definitions.levels, count);
-    definitions.null_count = flag_nulls(definitions.levels, full_level, definitions.nulls, count);
-    return definitions;
-}
-
-/* For each entry, how many values come before it; NULLs after the last value get that value's place. */
-static ALWAYS_INLINE void place_values_loop(const uint8_t *restrict nulls, uint32_t count, uint32_t value_count,
-                                            uint32_t *restrict places) {
-    const uint64_t ones = 0x0101010101010101;
-    uint32_t before = 0;
-    for (size_t i = 0; i < count; i += 8) {
-        uint64_t sums = ((load_u64(nulls + i) & ones) ^ ones) * ones, exclusive = sums << 8;
-        uint8_t bytes[8];
-        memcpy(bytes, &exclusive, sizeof bytes);
-        for (size_t lane = 0; lane < 8; lane++) places[i + lane] = MIN(before + bytes[lane], value_count - 1);
-        before += (uint32_t)(sums >> 56);
+    if (full_level == 1 && !with_levels) {
+        require(decoder, nulls_read(nulls, &decoder->definitions, count), "a page's levels are invalid or end early");
+        return NULL;
     }
+    uint8_t *levels = allocate(scratch, count, 1);
+    page_read_levels(decoder, scratch, &decoder->definitions, full_level, levels, count);
+    nulls_from_levels(nulls, levels, full_level, count);
+    return levels;
 }
-SIMD_KERNEL(void, place_values, (const uint8_t *nulls, uint32_t count, uint32_t value_count, uint32_t *places),
-            (nulls, count, value_count, places))
 
 static void *pick_entries(Arena *scratch, void *all, uint32_t width, ParquetRows piece) {
     if (!piece.rows) return all;
@@ -271,25 +245,49 @@ static Vector *null_values(const PageDecoder *decoder, Arena *scratch, uint32_t 
     return vector;
 }
 
+static Vector *read_and_spread(PageDecoder *decoder, Arena *scratch, const NullBits *nulls, ParquetRows piece) {
+    uint32_t value_count = nulls->count - nulls->null_count;
+    Vector *vector = read_values(decoder, scratch, (Picks){value_count, NULL, value_count});
+    bool is_flat = vector->form == VECTOR_FLAT;
+    uint32_t width = is_flat ? vector->width : sizeof *vector->indices;
+    void *spread = allocate(scratch, piece.span, width);
+    nulls_spread(nulls, is_flat ? vector->values : vector->indices, width, spread);
+    spread = pick_entries(scratch, spread, width, piece);
+    if (is_flat)
+        vector->values = spread;
+    else
+        vector->indices = spread;
+    uint8_t *flags = allocate(scratch, piece.span, 1);
+    nulls_to_flags(nulls, flags);
+    vector->nulls = pick_entries(scratch, flags, 1, piece);
+    if (piece.rows && !memchr(vector->nulls, 1, piece.count)) vector->nulls = NULL;
+    vector->count = piece.count;
+    return vector;
+}
+
+static Vector *read_placed(PageDecoder *decoder, Arena *scratch, const NullBits *nulls, ParquetRows piece) {
+    uint32_t *places = allocate(scratch, piece.count, sizeof *places);
+    uint8_t *flags = allocate(scratch, piece.count, 1);
+    bool any_null = nulls_place(nulls, piece.rows, piece.count, places, flags);
+    Vector *vector = read_values(decoder, scratch, (Picks){nulls->count - nulls->null_count, places, piece.count});
+    vector->nulls = any_null ? flags : NULL;
+    return vector;
+}
+
 Entries page_read(PageDecoder *decoder, Arena *scratch, ParquetRows piece, bool with_definitions) {
-    Definitions definitions = decoder->has_nulls ? read_definitions(decoder, scratch, piece.span) : (Definitions){0};
-    Picks wanted = {piece.span - definitions.null_count, piece.rows, piece.count};
+    NullBits nulls;
+    nulls.null_count = 0;
+    uint8_t *levels = decoder->has_nulls ? read_nulls(decoder, scratch, piece.span, with_definitions, &nulls) : NULL;
     Entries entries = {0};
-    if (definitions.null_count > 0 && with_definitions)
-        entries.definitions = pick_entries(scratch, definitions.levels, 1, piece);
-    if (wanted.value_count == 0 || decoder->all_null) {
+    if (nulls.null_count > 0 && with_definitions) entries.definitions = pick_entries(scratch, levels, 1, piece);
+    if (nulls.null_count == piece.span || decoder->all_null)
         entries.vector = null_values(decoder, scratch, piece.count);
-    } else if (definitions.null_count == 0) {
-        entries.vector = read_values(decoder, scratch, wanted);
-    } else {
-        uint32_t *places = allocate(scratch, piece.span, sizeof *places);
-        place_values(definitions.nulls, piece.span, wanted.value_count, places);
-        wanted.picks = pick_entries(scratch, places, sizeof *places, piece);
-        Vector *vector = read_values(decoder, scratch, wanted);
-        vector->nulls = pick_entries(scratch, definitions.nulls, 1, piece);
-        if (piece.rows && !memchr(vector->nulls, 1, piece.count)) vector->nulls = NULL;
-        entries.vector = vector;
-    }
+    else if (nulls.null_count == 0)
+        entries.vector = read_values(decoder, scratch, (Picks){piece.span, piece.rows, piece.count});
+    else if (!piece.rows || (decoder->layout == LAYOUT_INDEXES && piece.count > piece.span / DENSE_PICKS))
+        entries.vector = read_and_spread(decoder, scratch, &nulls, piece);
+    else
+        entries.vector = read_placed(decoder, scratch, &nulls, piece);
     return entries;
 }
 
@@ -297,7 +295,9 @@ void page_skip(PageDecoder *decoder, Arena *scratch, uint64_t entry_count) {
     uint64_t value_count = entry_count;
     for (uint64_t done = 0; decoder->has_nulls && done < entry_count; done += BATCH_MAX_ROWS) {
         ArenaMark mark = arena_mark(scratch);
-        value_count -= read_definitions(decoder, scratch, (uint32_t)MIN(entry_count - done, BATCH_MAX_ROWS)).null_count;
+        NullBits nulls;
+        read_nulls(decoder, scratch, (uint32_t)MIN(entry_count - done, BATCH_MAX_ROWS), false, &nulls);
+        value_count -= nulls.null_count;
         arena_rewind(scratch, mark);
     }
     if (value_count > 0 && !decoder->all_null) skip_values(decoder, (uint32_t)value_count);

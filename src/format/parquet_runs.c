@@ -147,6 +147,75 @@ bool runs_read(RunDecoder *decoder, uint32_t *out, uint32_t count) {
     return read_runs(decoder, out, count, NULL, unpack_portable, fill_portable);
 }
 
+/* Bits that are appended to a cleared array. `pending` holds those of the last, unfinished byte. */
+typedef struct BitWriter {
+    uint8_t *bytes;
+    uint64_t count, pending;
+} BitWriter;
+
+enum { MAX_APPENDED_BITS = 56 };
+
+static ALWAYS_INLINE void append_bits(BitWriter *out, uint64_t bits, uint64_t count) {
+    out->pending |= (bits & ~(UINT64_MAX << count)) << out->count % 8;
+    memcpy(out->bytes + out->count / 8, &out->pending, sizeof out->pending);
+    out->pending >>= (out->count % 8 + count) & MAX_APPENDED_BITS;
+    out->count += count;
+}
+
+static ALWAYS_INLINE void append_clear_bits(BitWriter *out, uint64_t count) {
+    out->pending &= -(uint64_t)(out->count % 8 + count < 8);
+    out->count += count;
+}
+
+/* Where NULLs are few, writers alternate between a few packed groups and a short run of ones. */
+static ALWAYS_INLINE void mark_short_runs(ByteReader *in, BitWriter *out, uint32_t count) {
+    const uint8_t *at = in->at;
+    while (in->end - at >= 8) {
+        uint64_t header = *at, length = header >> 1;
+        if (header & 1) {
+            if (8 * length > MAX_APPENDED_BITS || out->count + 8 * length > count) break;
+            append_bits(out, ~load_u64(at + 1), 8 * length);
+            at += 1 + length;
+        } else {
+            if (header >= 0x80 || at[1] != 1 || out->count + length > count) break;
+            append_clear_bits(out, length);
+            at += 2;
+        }
+    }
+    in->at = at;
+}
+
+static ALWAYS_INLINE bool mark_zeros_loop(RunDecoder *state, uint8_t *bits, uint32_t count) {
+    RunDecoder decoder = *state;
+    decoder.width = 1;
+    BitWriter out = {bits};
+    while (out.count < count) {
+        if (decoder.left == 0) {
+            mark_short_runs(&decoder.in, &out, count);
+            if (out.count == count) break;
+            if (!next_run(&decoder) || (!decoder.packed && decoder.value > 1)) return false;
+        }
+        uint64_t taken = MIN(decoder.left, count - out.count);
+        if (!decoder.packed && decoder.value == 1) {
+            append_clear_bits(&out, taken);
+        } else {
+            taken = MIN(taken, (uint64_t)MAX_APPENDED_BITS);
+            append_bits(&out,
+                        decoder.packed ? ~load_bits(decoder.packed, decoder.position, MAX_APPENDED_BITS) : UINT64_MAX,
+                        taken);
+        }
+        decoder.position += taken;
+        decoder.left -= taken;
+    }
+    *state = decoder;
+    return true;
+}
+SIMD_KERNEL(bool, mark_zeros, (RunDecoder * state, uint8_t *bits, uint32_t count), (state, bits, count))
+
+bool runs_mark_zeros(RunDecoder *decoder, uint8_t *bits, uint32_t count) {
+    return mark_zeros(decoder, bits, count);
+}
+
 bool runs_skip(RunDecoder *decoder, uint64_t count) {
     while (count > 0) {
         if (decoder->left == 0 && !next_run(decoder)) return false;

@@ -22,6 +22,9 @@ RunDecoder runs_start_packed(Bytes packed, uint32_t width);
 
 /* These give false if the runs end early. */
 bool runs_read(RunDecoder *decoder, uint32_t *out, uint32_t count);
+/* For a width of 1: sets the bit of each value that is 0. The bits start clear, and 8 bytes past them may be written.
+ */
+bool runs_mark_zeros(RunDecoder *decoder, uint8_t *bits, uint32_t count);
 bool runs_skip(RunDecoder *decoder, uint64_t count);
 /* Whether the next `count` values are known, without unpacking, to all be this one. Consumes nothing. */
 bool runs_all_equal(RunDecoder decoder, uint32_t value, uint64_t count);

@@ -138,11 +138,29 @@ static TARGET_AVX512 uint32_t rows_equal_avx512(const uint8_t *flags, uint8_t wa
     }
     return kept + rows_equal_portable(flags, wanted, i, count, rows + kept);
 }
+
+static TARGET_AVX2 uint32_t rows_equal_avx2(const uint8_t *flags, uint8_t wanted, uint32_t count, uint32_t *rows) {
+    __m256i first = _mm256_setzero_si256();
+    uint32_t kept = 0, i = 0;
+    for (; i + 32 <= count; i += 32) {
+        __m256i equal =
+            _mm256_cmpeq_epi8(_mm256_loadu_si256((const __m256i_u *)(flags + i)), _mm256_set1_epi8((char)wanted));
+        uint32_t mask = (uint32_t)_mm256_movemask_epi8(equal);
+        for (int part = 0; part < 4; part++, mask >>= 8) {
+            __m256i places = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)&set_bit_places[(uint8_t)mask]));
+            _mm256_storeu_si256((__m256i_u *)(rows + kept), _mm256_add_epi32(places, first));
+            kept += (uint32_t)__builtin_popcount((uint8_t)mask);
+            first = _mm256_add_epi32(first, _mm256_set1_epi32(8));
+        }
+    }
+    return kept + rows_equal_portable(flags, wanted, i, count, rows + kept);
+}
 #endif
 
 static uint32_t rows_equal(const uint8_t *flags, uint8_t wanted, uint32_t count, uint32_t *rows) {
 #if defined(__x86_64__)
     if (cpu_level == CPU_AVX512) return rows_equal_avx512(flags, wanted, count, rows);
+    if (cpu_level == CPU_AVX2) return rows_equal_avx2(flags, wanted, count, rows);
 #endif
     return rows_equal_portable(flags, wanted, 0, count, rows);
 }
@@ -157,7 +175,11 @@ uint32_t rows_where_not(const uint8_t *flags, uint32_t count, uint32_t *rows) {
 
 static _Alignas(64) uint32_t identity[BATCH_MAX_ROWS + ARENA_READ_SLACK / sizeof(uint32_t)];
 
-__attribute__((constructor)) static void fill_identity(void) {
+uint64_t set_bit_places[256];
+
+__attribute__((constructor)) static void fill_tables(void) {
+    for (uint32_t bits = 1; bits < 256; bits++)
+        set_bit_places[bits] = set_bit_places[bits & (bits - 1)] << 8 | (uint64_t)__builtin_ctz(bits);
     for (uint32_t i = 0; i < BATCH_MAX_ROWS; i++) identity[i] = i;
 }
 

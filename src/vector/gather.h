@@ -10,5 +10,7 @@ void values_look_up(void *out, const void *values, uint32_t value_count, uint32_
                     uint32_t count);
 /* out[i] = *value. */
 void values_fill(void *out, const void *value, uint32_t width, uint32_t count);
+/* For each eight bits, the places of those that are set, a byte each. */
+extern uint64_t set_bit_places[256];
 /* Narrow decimals to wide ones. */
 void values_widen(int128_t *out, const int64_t *values, uint32_t count);

@@ -4,50 +4,17 @@
 #include <stdlib.h>
 
 #include "base/cpu.h"
-#include "base/hash.h"
+#include "codec_inputs.h"
 #include "format/snappy.h"
 
 #include <cmocka.h>
 #include <snappy-c.h>
 
-enum { SHAPE_COUNT = 9, LONGEST = 200000 };
-
-static uint64_t seed;
-
-static uint32_t below(uint32_t limit) {
-    return (uint32_t)(hash_u64(++seed) % limit);
-}
+enum { LONGEST = 200000 };
 
 /* Exactly the promised slack, so that the sanitizer sees any step past it. */
 static uint8_t *with_slack(size_t length) {
     return calloc(length + SNAPPY_SLACK, 1);
-}
-
-static uint64_t next_number(uint32_t shape, uint64_t last) {
-    switch (shape) {
-    case 0: return hash_u64(++seed);
-    case 1: return below(200000);
-    case 2: return last + 1;
-    case 3: return last + (below(4) == 0);
-    case 4: return last + below(100000);
-    default: return below(50) ? last : hash_u64(++seed);
-    }
-}
-
-/* Numbers of several kinds, then text made of literals and copies of every length and distance. */
-static uint8_t *generate(uint32_t shape, size_t length) {
-    uint8_t *data = with_slack(length);
-    uint64_t number = below(1000);
-    for (size_t at = 0, width = below(2) ? 8 : 4; shape < 6 && at < length; at += width) {
-        number = next_number(shape, number);
-        memcpy(data + at, &number, width);
-    }
-    for (size_t at = 0; shape >= 6 && at < length;) {
-        size_t distance = 1 + below(shape == 6 ? 70 : 70000), run = 1 + below(shape == 8 ? 150 : 14);
-        bool copy = distance <= at && below(3);
-        for (; run > 0; run--, at++) data[at] = copy ? data[at - distance] : (uint8_t)below(256);
-    }
-    return data;
 }
 
 static uint8_t *reference_encode(const uint8_t *data, size_t length, size_t *encoded_length) {
