@@ -18,7 +18,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 	libbrotli-dev libdeflate-dev libdivide-dev libedit-dev liblz4-dev libpcre2-dev libsqlite3-dev libutf8proc-dev \
 	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libxml2-dev libmicrohttpd-dev
 TEST_PACKAGES = chromium chromium-driver clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
-BENCH_PACKAGES = python3-venv $(if $(shell command -v java),,default-jre-headless)
+BENCH_PACKAGES = python3-venv time $(if $(shell command -v java),,default-jre-headless)
 
 .PHONY: all demo test test-queries test-jvm test-install bench conformance docs install format clean
 

@@ -1,16 +1,18 @@
 """The command line of the benchmarks: python -m bench --help."""
 
 import argparse
+import json
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-from bench import everyday, files, groups, joins, report, tpcds, tpch
+from bench import chart, everyday, files, groups, joins, report, rewrite, tpcds, tpch
 from bench.engines import Engine, Limits, Miter, Peer, miter_sql
 from bench.measure import Measurement, measure
-from bench.peers import PEERS
+from bench.peers import PEERS, miter_through_pyspark
 from bench.workload import Query
 
 SUITES: dict[str, ModuleType] = {
@@ -39,7 +41,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--query", nargs="+", choices=names, default=names, metavar="NAME", help="such as q9, ds14a or skew"
     )
-    parser.add_argument("--peer", nargs="*", choices=PEERS, default=list(PEERS), help="the first gives the answers")
+    fast = [name for name in PEERS if name != "spark"]
+    parser.add_argument("--peer", nargs="*", choices=PEERS, default=fast, help="the first gives the answers")
+    parser.add_argument("--through", choices=["cli", "pyspark"], default="cli", help="how miter is called")
+    parser.add_argument("--writer", choices=rewrite.WRITERS, help="has this tool write the Parquet files again")
+    parser.add_argument("--codec", choices=rewrite.CODECS, default="zstd", help="for --writer (default: zstd)")
     parser.add_argument("--runs", type=int, default=5, help="timed runs after one to warm up (default: 5)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one run (default: 300)")
@@ -47,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, default=Path("build/data"), help="where generated data is kept")
     parser.add_argument("--miter", type=Path, default=Path(os.environ.get("MITER", "build/miter")))
     parser.add_argument("--plot", type=Path, help="write a chart to this file")
+    parser.add_argument("--save", type=Path, help="keep the speedups in this file, for python -m bench.chart")
     parser.add_argument("--print-sql", action="store_true", help="make the data, print miter's SQL and time nothing")
     return parser.parse_args()
 
@@ -54,7 +61,9 @@ def parse_arguments() -> argparse.Namespace:
 def run_suite(arguments: argparse.Namespace, title: str, queries: list[Query]) -> list[Measurement]:
     limits = Limits(arguments.threads, arguments.timeout)
     engines: dict[str, Engine] = {"miter": Miter(arguments.miter, limits)}
-    engines.update({name: Peer(name, limits) for name in arguments.peer})
+    if arguments.through == "pyspark":
+        engines["miter"] = Peer(partial(miter_through_pyspark, arguments.miter), limits)
+    engines.update({name: Peer(PEERS[name], limits) for name in arguments.peer})
     report.print_heading(title, list(engines))
     suite = []
     with tempfile.TemporaryDirectory(dir=arguments.data.resolve()) as scratch:
@@ -77,13 +86,20 @@ def main() -> int:
         chosen = [query for query in SUITES[name].QUERY_NAMES if query in arguments.query]
         for scale in arguments.scale:
             queries = [SUITES[name].load(query, data, scale, arguments.seed) for query in chosen]
+            if arguments.writer:
+                queries = [rewrite.rewritten(query, data, arguments.writer, arguments.codec) for query in queries]
             if arguments.print_sql:
                 print(*(miter_sql(query, data / "written") + "\n" for query in queries), sep="", end="")
             elif queries:
-                title = f"{TITLES[name]}, scale {scale:g}, {arguments.threads} threads"
+                title = f"{TITLES[name]}, scale {scale:g}"
+                title += f", {arguments.writer} {arguments.codec}" if arguments.writer else ""
+                title += f", seed {arguments.seed}" if arguments.seed != 1 else ""
                 suites[title] = run_suite(arguments, title, queries)
-    if arguments.plot and suites:
-        report.plot(suites, arguments.plot)
+    speedups = {title: ratios for title, suite in suites.items() if (ratios := report.speedups(suite))}
+    if arguments.save:
+        arguments.save.write_text(json.dumps(speedups))
+    if arguments.plot and speedups:
+        chart.draw(speedups, arguments.plot)
     return any(measured.outcomes["miter"].problem for suite in suites.values() for measured in suite)
 
 

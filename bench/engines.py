@@ -10,12 +10,13 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NoReturn, Protocol
 
 from bench.answers import Row
-from bench.peers import PEERS, Run
+from bench.peers import Run, SetUp
 from bench.workload import Query, Source
 
 NULL = "<null>"
@@ -23,10 +24,15 @@ PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # A peer is stopped before it can take the machine down with it.
 PEER_MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * PAGE_BYTES * 2 // 3
 WATCH_SECONDS = 0.2
+START_SECONDS = 0.5
 
 
 class EngineError(Exception):
     """The engine gave no answer."""
+
+
+class OutrunError(EngineError):
+    """The engine was stopped for being far slower than another."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,11 @@ class Limits:
 
 
 class Engine(Protocol):
-    def run(self, query: Query, target: Path) -> tuple[float, Sequence[Row]]:
-        """The seconds taken, and the rows. A query that writes does so in the empty folder `target`."""
+    def run(self, query: Query, target: Path, patience: float = inf) -> tuple[float, Sequence[Row]]:
+        """The seconds taken, and the rows. A query that writes does so in the empty folder `target`.
+
+        A peer is stopped after `patience` seconds.
+        """
 
     def stop(self) -> None: ...
 
@@ -69,7 +78,7 @@ class Miter:
         self.binary = binary
         self.limits = limits
 
-    def run(self, query: Query, target: Path) -> tuple[float, Sequence[Row]]:
+    def run(self, query: Query, target: Path, patience: float = inf) -> tuple[float, Sequence[Row]]:
         command = [str(self.binary), "sql", "--format", "csv", "--null", NULL, "--threads", str(self.limits.threads)]
         if query.memory_mb:
             command += ["--memory", f"{query.memory_mb}MB"]
@@ -89,7 +98,8 @@ class Miter:
         pass
 
 
-def serve(name: str, threads: int, connection: Connection) -> None:
+def serve(peer: SetUp, threads: int, connection: Connection) -> None:
+    """Answers each query with None once it is set up, and then with its result or an error."""
     # Its own process group, so that stopping it also stops a JVM that it started.
     os.setpgrp()
     prepared: dict[Query, Run] = {}
@@ -98,7 +108,8 @@ def serve(name: str, threads: int, connection: Connection) -> None:
             query, target = connection.recv()
             try:
                 if query not in prepared:
-                    prepared = {query: PEERS[name](query, threads, target)}
+                    prepared = {query: peer(query, threads, target)}
+                connection.send(None)
                 start = time.perf_counter()
                 rows = prepared[query]()
                 connection.send((time.perf_counter() - start, rows))
@@ -107,14 +118,14 @@ def serve(name: str, threads: int, connection: Connection) -> None:
 
 
 class Peer:
-    def __init__(self, name: str, limits: Limits) -> None:
-        self.name = name
+    def __init__(self, set_up: SetUp, limits: Limits) -> None:
+        self.set_up = set_up
         self.limits = limits
         self.process: multiprocessing.process.BaseProcess | None = None
 
     def start(self) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        arguments = (self.name, self.limits.threads, theirs)
+        arguments = (self.set_up, self.limits.threads, theirs)
         self.process = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
         self.process.start()
         theirs.close()
@@ -123,27 +134,36 @@ class Peer:
         assert self.process
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * PAGE_BYTES
 
-    def wait(self) -> tuple[float, Sequence[Row]] | str:
-        deadline = time.monotonic() + self.limits.timeout_seconds
+    def wait(self, patience: float) -> Any:
+        start = time.monotonic()
         while not self.connection.poll(WATCH_SECONDS):
-            if time.monotonic() > deadline:
-                return "timed out"
+            if time.monotonic() - start > patience:
+                self.stop()
+                raise OutrunError("stopped")
+            if time.monotonic() - start > self.limits.timeout_seconds:
+                self.fail("timed out")
             if self.resident_bytes() > PEER_MEMORY_BYTES:
-                return "ran out of memory"
+                self.fail("ran out of memory")
         try:
-            answer: tuple[float, Sequence[Row]] | str = self.connection.recv()
+            answer = self.connection.recv()
         except EOFError:
-            return "crashed"
+            self.fail("crashed")
+        if isinstance(answer, str):
+            raise EngineError(answer)
         return answer
 
-    def run(self, query: Query, target: Path) -> tuple[float, Sequence[Row]]:
+    def fail(self, problem: str) -> NoReturn:
+        self.stop()
+        raise EngineError(problem)
+
+    def run(self, query: Query, target: Path, patience: float = inf) -> tuple[float, Sequence[Row]]:
+        # A new process is slow at first, so it gets longer.
+        allowance = 0 if self.process else START_SECONDS
         if not self.process:
             self.start()
         self.connection.send((query, target))
-        answer = self.wait()
-        if isinstance(answer, str):
-            self.stop()
-            raise EngineError(answer)
+        self.wait(inf)
+        answer: tuple[float, Sequence[Row]] = self.wait(patience + allowance)
         return answer
 
     def stop(self) -> None:

@@ -20,6 +20,9 @@ Array = np.typing.NDArray[Any]
 WORDS = "amber birch cedar delta ember fjord grove heath inlet jade knoll larch marsh north oasis pine".split()  # noqa: SIM905
 
 
+STAR_ROWS = (50_000_000, 12_000_000)  # Facts and dimensions.
+
+
 class Generator:
     """Draws the columns of one data set and writes its tables."""
 
@@ -67,7 +70,7 @@ def text(*parts: Any) -> pa.Array:
 
 
 def make_star(make: Generator) -> None:
-    dimensions, facts = make.rows(12_000_000), make.rows(50_000_000)
+    facts, dimensions = map(make.rows, STAR_ROWS)
     keys = make.keys(dimensions * 10 // 9)
     label = text(make.words(dimensions), " ", make.integers(10**8, dimensions), " ", make.words(dimensions))
     make.write("dim", k=keys[:dimensions], region=make.integers(25, dimensions), label=label)

@@ -1,20 +1,25 @@
 """Times one query on all engines, and checks that their answers agree."""
 
+import re
 import shutil
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 
 import duckdb
 
 from bench.answers import MITER_TOLERANCE, PEER_TOLERANCE, Row, difference
-from bench.engines import Engine, EngineError
+from bench.engines import Engine, EngineError, OutrunError
 from bench.peers import duckdb_scan
 from bench.workload import Query, Source
 
-# A peer this much slower than the fastest in its first timed run is not run again.
-HOPELESS_RATIO = 4
+# A peer this much slower than the fastest in a timed run is not run again.
+HOPELESS_RATIO = 1.5
+# One this much slower while warming up is stopped, once it has had this long, and is no yardstick.
+OUTRUN_RATIO = 3
+LEAST_OUTRUN_SECONDS = 1.0
 
 
 @dataclass
@@ -22,6 +27,8 @@ class Outcome:
     seconds: list[float] = field(default_factory=list)
     problem: str | None = None
     is_wrong: bool = False
+    is_outrun: bool = False
+    has_other_rows: bool = False
     written_bytes: int = 0
 
     @property
@@ -42,13 +49,14 @@ class Measurement:
         return min(theirs) / ours if ours and theirs else None
 
 
-def run_once(engine: Engine, query: Query, target: Path, outcome: Outcome) -> Sequence[Row]:
+def run_once(engine: Engine, query: Query, target: Path, outcome: Outcome, patience: float = inf) -> Sequence[Row]:
     shutil.rmtree(target, ignore_errors=True)
     target.mkdir(parents=True)
     try:
-        seconds, rows = engine.run(query, target)
+        seconds, rows = engine.run(query, target, patience)
     except EngineError as error:
         outcome.problem = str(error)
+        outcome.is_outrun = isinstance(error, OutrunError)
         return []
     outcome.seconds.append(seconds)
     return rows
@@ -62,23 +70,32 @@ def read_back(query: Query, target: Path, outcome: Outcome) -> Sequence[Row]:
     ).fetchall()
 
 
+def check(name: str, query: Query, rows: Sequence[Row], expected: Sequence[Row], outcome: Outcome) -> None:
+    problem = difference(rows, expected, MITER_TOLERANCE if name == "miter" else PEER_TOLERANCE)
+    if problem and name != "miter" and len(rows) == len(expected) and re.search(r"\blimit\b", query.sql, re.I):
+        outcome.has_other_rows = True
+    else:
+        outcome.problem, outcome.is_wrong = problem, problem is not None
+
+
 def warm_up_and_check(engines: dict[str, Engine], query: Query, target: Path) -> dict[str, Outcome]:
     """The first peer that answers gives the expected rows."""
     outcomes = {name: Outcome() for name in engines}
-    expected = None
+    expected, fastest = None, inf
     for name in sorted(engines, key=lambda name: name == "miter"):
         outcome = outcomes[name]
-        rows = run_once(engines[name], query, target, outcome)
-        outcome.seconds.clear()
+        patience = inf if name == "miter" else max(OUTRUN_RATIO * fastest, LEAST_OUTRUN_SECONDS)
+        rows = run_once(engines[name], query, target, outcome, patience)
         if outcome.problem:
             continue
         if query.output:
             rows = read_back(query, target, outcome)
         if expected is None:
             expected = rows
-            continue
-        outcome.problem = difference(rows, expected, MITER_TOLERANCE if name == "miter" else PEER_TOLERANCE)
-        outcome.is_wrong = outcome.problem is not None
+        else:
+            check(name, query, rows, expected, outcome)
+        seconds = outcome.seconds.pop()
+        fastest = fastest if outcome.problem else min(fastest, seconds)
     return outcomes
 
 

@@ -1,8 +1,10 @@
 """The other engines. Each is set up once per query and returns the function that is timed."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +12,7 @@ from bench.answers import Row
 from bench.workload import Query, Source
 
 Run = Callable[[], Sequence[Row]]
+SetUp = Callable[[Query, int, Path], Run]
 SPARK_HEAP = "8g"
 
 
@@ -73,7 +76,8 @@ def datafusion_peer(query: Query, threads: int, target: Path) -> Run:
     runtime = datafusion.RuntimeEnvBuilder().with_disk_manager_os()
     if query.memory_mb:
         runtime = runtime.with_fair_spill_pool(query.memory_mb << 20)
-    context = datafusion.SessionContext(datafusion.SessionConfig().with_target_partitions(threads), runtime)
+    config = datafusion.SessionConfig({"datafusion.sql_parser.default_null_ordering": "nulls_min"})  # As in Spark.
+    context = datafusion.SessionContext(config.with_target_partitions(threads), runtime)
     for source in query.sources:
         stored = "CSV OPTIONS ('format.has_header' 'true')" if source.format == "csv" else source.format.upper()
         location = quoted(source.path).removesuffix("'") + ("/'" if source.path.is_dir() else "'")
@@ -138,10 +142,24 @@ def sail_peer(query: Query, threads: int, target: Path) -> Run:
     return spark_run(SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate(), query, target)
 
 
-PEERS: dict[str, Callable[[Query, int, Path], Run]] = {
+miter_addresses: list[str] = []
+
+
+def miter_through_pyspark(binary: Path, query: Query, threads: int, target: Path) -> Run:
+    from pyspark.sql import SparkSession
+
+    if not miter_addresses:
+        command = [str(binary), "serve", "--port", "0", "--threads", str(threads)]
+        server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        assert server.stdout
+        miter_addresses.append(server.stdout.readline().strip())
+    return spark_run(SparkSession.builder.remote(miter_addresses[0]).getOrCreate(), query, target)
+
+
+PEERS: dict[str, SetUp] = {
     "duckdb": duckdb_peer,
-    "polars": lambda query, threads, target: polars_peer(query, threads, target, "in-memory"),
-    "polars-streaming": lambda query, threads, target: polars_peer(query, threads, target, "streaming"),
+    "polars-streaming": partial(polars_peer, engine="streaming"),
+    "polars": partial(polars_peer, engine="in-memory"),
     "datafusion": datafusion_peer,
     "sail": sail_peer,
     "spark": spark_peer,

@@ -1,7 +1,6 @@
 """Prints and plots what was measured."""
 
 import statistics
-from pathlib import Path
 
 from bench.measure import Measurement, Outcome
 
@@ -25,8 +24,8 @@ def ratio_text(ratio: float | None) -> str:
 
 def time_text(outcome: Outcome) -> str:
     if outcome.median is None:
-        return "wrong" if outcome.is_wrong else "failed"
-    return f"{outcome.median * 1000:.1f}"
+        return "wrong" if outcome.is_wrong else "slower" if outcome.is_outrun else "failed"
+    return f"{outcome.median * 1000:.1f}" + "*" * outcome.has_other_rows
 
 
 def print_row(measured: Measurement) -> None:
@@ -49,25 +48,9 @@ def print_summary(suite: list[Measurement]) -> None:
                 f"over {peer or 'the fastest peer'}: {ratio_text(statistics.geometric_mean(ratios.values()))}"
                 f" (geometric mean of {len(ratios)}), worst {ratio_text(ratios[worst])} on {worst}"
             )
+    if any(outcome.has_other_rows for measured in suite for outcome in measured.outcomes.values()):
+        print("* other rows under a LIMIT, as when NULLs sort last; counted all the same")
     for measured in suite:
         for name, outcome in measured.outcomes.items():
-            if outcome.problem:
+            if outcome.problem and not outcome.is_outrun:
                 print(f"{name} on {measured.query}: {' '.join(outcome.problem.split())[:PROBLEM_CHARACTERS]}")
-
-
-def plot(suites: dict[str, list[Measurement]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 3 * len(suites)), layout="constrained")
-    for axes, (title, suite) in zip(figure.subplots(len(suites), squeeze=False).flat, suites.items(), strict=True):
-        ratios = speedups(suite)
-        colors = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios.values()]
-        bars = axes.bar(list(ratios), [ratio - 1 for ratio in ratios.values()], bottom=1, color=colors)
-        axes.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios.values()])
-        axes.axhline(1, color="black", linewidth=0.8)
-        axes.set_yscale("log", base=2)
-        axes.yaxis.set_major_formatter("{x:g}x")
-        axes.margins(y=0.15)
-        axes.set(title=title, ylabel="speedup over the fastest peer")
-    figure.savefig(path)
-    print(f"\nThe plot is in {path}")

@@ -1,45 +1,131 @@
-"""Times each script of shapes.py at a quarter of its size and at all of it: python -m bench.scaling [SHAPE...]
+"""How time and memory grow: `python -m bench.scaling`. Threads, ten times the data, peak memory and bandwidth."""
 
-Growth of 4 is linear, and of 16 quadratic. Times are of the processor, summed over threads.
-"""
-
+import argparse
 import os
+import re
+import statistics
 import subprocess
-import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-from bench.shapes import SHAPES, Script
+import numpy as np
 
-MITER = Path(os.environ.get("MITER", "build/miter")).resolve()
-MOST_SECONDS = 4
+from bench import joins, tpcds, tpch
+from bench.engines import Limits, Peer, miter_sql
+from bench.peers import duckdb_peer
+from bench.workload import Query
 
-
-def measure(script: Script) -> tuple[float, int, str]:
-    """Seconds, peak megabytes, and what went wrong."""
-    sql, expected = script
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        Path(folder, "script.sql").write_text(sql)
-        command = ["prlimit", f"--cpu={MOST_SECONDS}", str(MITER), "sql", "--format", "csv", "-f", "script.sql"]
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        text = output.read()
-    is_right = text.splitlines()[1:] == [",".join(map(str, expected))]
-    problem = "" if is_right else f"status {status}: {text[:100]!r}"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, problem
+SUITES = {"joins": joins, "tpch": tpch, "tpcds": tpcds}
+TIMEOUT_SECONDS = 60
+LINE_BYTES = 64
 
 
-def main() -> int:
-    print(f"{'shape':26}{'size':>8}{'ms':>8}{'MB':>6}{'growth':>8}")
-    problems = 0
-    for name in sys.argv[1:] or SHAPES:
-        shape, size = SHAPES[name]
-        (quarter, _, _), (seconds, megabytes, problem) = measure(shape(size // 4)), measure(shape(size))
-        print(f"{name:26}{size:8}{seconds * 1000:8.0f}{megabytes:6}{seconds / quarter:8.1f} {problem}", flush=True)
-        problems += bool(problem)
-    return problems > 0
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+
+class Scaling:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.threads = len(os.sched_getaffinity(0))
+
+    def run(self, query: Query, threads: int) -> Run:
+        """GNU time starts miter, because a child of this process would count this process's memory as its own."""
+        command = ["time", "--format", "%U %S %M", self.arguments.miter, "sql", "--threads", str(threads)]
+        command += ["--memory", f"{query.memory_mb}MB"] if query.memory_mb else []
+        start = time.perf_counter()
+        done = subprocess.run([*command, "-e", miter_sql(query, Path())], capture_output=True, text=True, check=True)
+        seconds = time.perf_counter() - start
+        user, system, peak_kb = map(float, done.stderr.split()[-3:])
+        return Run(seconds, user + system, peak_kb / 1024)
+
+    def median_runs(self, variants: list[tuple[Query, int]]) -> list[Run]:
+        rounds = [[self.run(*variant) for variant in variants] for _ in range(self.arguments.runs)]
+        return [sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2] for runs in zip(*rounds, strict=True)]
+
+    def duckdb_peak_mb(self, query: Query) -> float:
+        """What the query adds to a process that has loaded DuckDB."""
+        peer = Peer(duckdb_peer, Limits(self.threads, TIMEOUT_SECONDS))
+        peaks = []
+        with tempfile.TemporaryDirectory(dir=self.arguments.data) as scratch:
+            for each in (Query("idle", "SELECT 1", ()), query):
+                peer.run(each, Path(scratch) / "written")
+                assert peer.process
+                found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{peer.process.pid}/status").read_text())
+                assert found
+                peaks.append(int(found[1]) / 1024)
+        peer.stop()
+        return peaks[1] - peaks[0]
+
+    def queries(self) -> None:
+        print(
+            f"{'query':15}{'1 thread':>10}{'all':>8}{'speedup':>9}{'serial':>8}{'10x data':>10}{'MB':>7}{'DuckDB':>8}"
+        )
+        data, scale = self.arguments.data.resolve(), self.arguments.scale
+        for suite in (SUITES[name] for name in self.arguments.suite):
+            for name in suite.QUERY_NAMES:
+                large = suite.load(name, data, scale, 1)
+                if min(self.run(large, self.threads).cpu_seconds for _ in range(2)) >= self.arguments.least_seconds:
+                    self.print_query(large, suite.load(name, data, scale / 10, 1))
+
+    def print_query(self, large: Query, small: Query) -> None:
+        one, every, tenth = self.median_runs([(large, 1), (large, self.threads), (small, self.threads)])
+        # While one thread works, the others idle.
+        serial = (self.threads * every.seconds - every.cpu_seconds) / (self.threads - 1) / every.cpu_seconds
+        print(
+            f"{large.name:15}{one.seconds * 1000:7.0f} ms{every.seconds * 1000:8.0f}{one.seconds / every.seconds:8.2f}x"
+            f"{serial:8.1%}{every.seconds / tenth.seconds:9.1f}x{every.peak_mb:7.0f}{self.duckdb_peak_mb(large):8.0f}",
+            flush=True,
+        )
+
+    def memory_bytes_per_second(self) -> float:
+        arrays = [np.ones(1 << 26, np.int64) for _ in range(self.threads)]
+        seconds = []
+        with ThreadPoolExecutor(self.threads) as pool:
+            for _ in range(7):
+                start = time.perf_counter()
+                list(pool.map(np.max, arrays))
+                seconds.append(time.perf_counter() - start)
+        return sum(array.nbytes for array in arrays) / statistics.median(seconds)
+
+    def bandwidth(self) -> None:
+        """The bytes that must come from memory: the files once, and a cache line per row inserted or probed."""
+        limit = self.memory_bytes_per_second()
+        print(f"reading memory in order: {limit / 1e9:.1f} GB/s")
+        data, scale = self.arguments.data.resolve(), self.arguments.scale
+        join = joins.load("big_join", data, scale, 1)
+        fact = next(source for source in join.sources if source.name == "fact")
+        scan = Query("scan", "SELECT bit_xor(k), sum(amount) FROM fact", (fact,))
+        facts, dimensions = (joins.Generator(data, scale, 1, 0).rows(rows) for rows in joins.STAR_ROWS)
+        scan_bytes = fact.path.stat().st_size
+        join_bytes = scan_bytes + dimensions * 8 + (facts + dimensions) * LINE_BYTES
+        runs = self.median_runs([(scan, self.threads), (join, self.threads)])
+        for query, moved, run in zip((scan, join), (scan_bytes, join_bytes), runs, strict=True):
+            rate = moved / run.seconds
+            print(f"{query.name}: {moved / 1e9:.2f} GB in {run.seconds * 1000:.0f} ms,", end=" ")
+            print(f"{rate / 1e9:.1f} GB/s, {rate / limit:.0%} of that")
+
+
+def main() -> None:
+    parts = ["queries", "bandwidth"]
+    parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--scale", type=float, default=10)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--least-seconds", type=float, default=1, help="of processor time, for a query to be shown")
+    parser.add_argument("--data", type=Path, default=Path("build/data"))
+    parser.add_argument("--miter", default="build/miter")
+    scaling = Scaling(parser.parse_args())
+    for part in scaling.arguments.part:
+        getattr(scaling, part)()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
