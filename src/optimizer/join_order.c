@@ -11,6 +11,10 @@
 
 enum { MOST_EXHAUSTIVE = 10 };
 
+/* For each row that a join would give without runtime filters. Among trees that cost the same with them, this picks
+ * the one that drops rows first, which relies on them least and leaves more to aggregate early. */
+#define UNFILTERED_WORK 0.001
+
 typedef LIST(const JoinTree *) TreeList;
 
 typedef struct Search {
@@ -55,6 +59,7 @@ static double play_tree(const Search *search, Playthrough *play, const JoinTree 
         double build_rows = play_tree(search, play, tree->sides[first]);
         double probe_rows = play_tree(search, play, tree->sides[!first]);
         play->cost += cost_of_join(build_rows, tree->sides[first]->row_bytes, probe_rows, rows, tree->has_keys);
+        play->cost += UNFILTERED_WORK * tree->rows;
     } else {
         uint32_t relation = first_bit(tree->relations);
         play->cost += search->work[relation] * surviving_share(play, tree, search->filterable[relation]);
