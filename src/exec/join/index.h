@@ -4,13 +4,14 @@
 #include "base/cpu.h"
 #include "exec/join/cargo.h"
 #include "exec/join/join.h"
-#include "exec/key_filter.h"
+#include "exec/join/words.h"
 
 typedef struct IndexBuild {
     Crew crew;
     Arena *arena, *scratch; /* For the index, and for what is needed only until the table is made. */
-    const int64_t *words;
-    Arena *words_arena; /* An index may destroy it once it has read the words. */
+    const WordCode *code;
+    const Vector *const *keys;
+    const int64_t *words; /* Not for the hash index, which makes a few at a time. */
     uint32_t row_count;
     bool words_last;      /* They are the key column itself, which stays for as long as the rows keep their order. */
     bool any_row_will_do; /* Only whether a word occurs matters, so ranges may have one row. */

@@ -34,16 +34,22 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
         return;
     }
     const Batch *indexed = batch_slice(build->scratch, table->rows.batch, 0, build->row_count);
-    build->words_arena = arena_create(build->scratch);
-    build->words = words_of_build(build->crew, build->arena, build->words_arena,
-                                  join_keys(side, build->scratch, indexed), side->keys.count, &table->code);
-    build->words_last = build->words == indexed->columns[side->keys.items[0]]->values;
+    build->keys = join_keys(side, build->scratch, indexed);
+    table->code = word_code_choose(build->crew, build->arena, build->keys, side->keys.count);
+    build->code = &table->code;
     build->any_row_will_do = table->code.exact && !join->emits_pairs && !table->matched && !join->residual.condition;
-    const Vector *words = vector_wrap(build->scratch, type_of(TYPE_LONG), build->row_count, build->words, NULL);
-    KeyRange range =
-        table->code.exact ? key_range_measure(build->crew, build->scratch, words) : (KeyRange){INT64_MIN, INT64_MAX};
+    KeyRange range = word_range(build->crew, build->scratch, build->code, build->keys);
     bool is_dense = key_range_is_dense(range, build->row_count);
-    if (method == BY_MERGING || (method == BY_MERGING_IF_ORDERED && range.ascending && !is_dense)) {
+    bool may_merge = method == BY_MERGING || (method == BY_MERGING_IF_ORDERED && table->code.exact);
+    if (!is_dense && !may_merge) {
+        table->hash = hash_index_build(build);
+        return;
+    }
+    build->words = words_of_build(build->crew, build->scratch, build->code, build->keys);
+    build->words_last = build->words == build->keys[0]->values;
+    const Vector *words = vector_wrap(build->scratch, type_of(TYPE_LONG), build->row_count, build->words, NULL);
+    if (table->code.exact && side->keys.count > 1) range = key_range_measure(build->crew, build->scratch, words);
+    if (method == BY_MERGING || (may_merge && range.ascending && !is_dense)) {
         table->merge = merge_index_build(build, range.ascending);
     } else if (is_dense) {
         KeyFilter *present = key_filter_exact(build->crew, build->arena, words, range);

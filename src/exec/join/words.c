@@ -74,27 +74,42 @@ typedef struct Encoding {
     int64_t *words;
 } Encoding;
 
+WordCode word_code_choose(Crew crew, Arena *arena, const Vector *const *keys, uint32_t key_count) {
+    WordCode code = {.key_count = key_count};
+    code.exact = choose_packing(crew, arena, keys, &code);
+    return code;
+}
+
+const int64_t *words_of_rows(const WordCode *code, Arena *scratch, const Vector *const *keys, uint32_t first,
+                             uint32_t count) {
+    const Vector **slices = arena_array(scratch, const Vector *, code->key_count);
+    for (uint32_t i = 0; i < code->key_count; i++) slices[i] = vector_slice(scratch, keys[i], first, count);
+    const uint8_t *hopeless = NULL;
+    return words_of_probe(code, scratch, slices, &hopeless);
+}
+
 static void encode_span(void *argument, Worker *worker, uint32_t first, uint32_t count) {
     const Encoding *work = argument;
-    const Vector **keys = arena_array(worker->scratch, const Vector *, work->code->key_count);
     for (uint32_t done = 0; done < count; done += BATCH_MAX_ROWS) {
         uint32_t step = MIN(count - done, (uint32_t)BATCH_MAX_ROWS);
         ArenaMark mark = arena_mark(worker->scratch);
-        for (uint32_t i = 0; i < work->code->key_count; i++)
-            keys[i] = vector_slice(worker->scratch, work->keys[i], first + done, step);
-        const uint8_t *hopeless = NULL;
-        memcpy(work->words + first + done, words_of_probe(work->code, worker->scratch, keys, &hopeless),
+        memcpy(work->words + first + done, words_of_rows(work->code, worker->scratch, work->keys, first + done, step),
                step * sizeof(int64_t));
         arena_rewind(worker->scratch, mark);
     }
 }
 
-const int64_t *words_of_build(Crew crew, Arena *arena, Arena *scratch, const Vector *const *keys, uint32_t key_count,
-                              WordCode *code) {
-    *code = (WordCode){.key_count = key_count};
-    code->exact = choose_packing(crew, arena, keys, code);
-    if (code->exact && key_count == 1 && keys[0]->width == sizeof(int64_t)) return keys[0]->values;
-    Encoding work = {code, keys, arena_array(scratch, int64_t, keys[0]->count)};
+const int64_t *words_of_build(Crew crew, Arena *arena, const WordCode *code, const Vector *const *keys) {
+    if (code->exact && code->key_count == 1 && keys[0]->width == sizeof(int64_t)) return keys[0]->values;
+    Encoding work = {code, keys, arena_array(arena, int64_t, keys[0]->count)};
     crew_run_spans(crew, keys[0]->count, encode_span, &work);
     return work.words;
+}
+
+KeyRange word_range(Crew crew, Arena *scratch, const WordCode *code, const Vector *const *keys) {
+    if (!code->exact) return (KeyRange){INT64_MIN, INT64_MAX};
+    if (code->key_count == 1) return key_range_measure(crew, scratch, keys[0]);
+    uint64_t combinations = 1;
+    for (uint32_t i = 0; i < code->key_count; i++) combinations *= size_of(code->ranges[i]);
+    return (KeyRange){0, (int64_t)combinations - 1};
 }
