@@ -67,7 +67,19 @@ target_link_libraries(connect PUBLIC engine PkgConfig::PROGRAM_LIBRARIES)
 
 file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(miter ${PROGRAM_SOURCES})
-target_link_libraries(miter connect)
+target_link_libraries(miter connect engine)
+# Loading these as shared libraries takes a third of a short query's time. Those without an archive stay shared.
+option(MITER_LINK_ARCHIVES "Link small libraries into the program" ON)
+if(MITER_LINK_ARCHIVES)
+  foreach(name brotlidec brotlicommon deflate lz4 pcre2-8 utf8proc zstd sqlite3 nghttp2 protobuf-c edit tinfo bsd md)
+    find_library(ARCHIVE_${name} lib${name}.a)
+    if(ARCHIVE_${name})
+      list(APPEND ARCHIVES ${ARCHIVE_${name}})
+    endif()
+  endforeach()
+  target_link_libraries(miter ${ARCHIVES})
+  target_link_options(miter PRIVATE -Wl,--as-needed)
+endif()
 
 # The linker takes from the engine what the public functions need.
 add_library(shared SHARED src/session/api.c)
