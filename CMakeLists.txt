@@ -49,6 +49,12 @@ pkg_check_modules(HTTP REQUIRED libmicrohttpd)
 file(GLOB WEB_FILES CONFIGURE_DEPENDS src/profile/web/*)
 set_source_files_properties(src/profile/page.c PROPERTIES OBJECT_DEPENDS "${WEB_FILES}")
 
+# Likewise: src/storage/library.c loads these for the first path on S3 or HDFS.
+pkg_check_modules(STORES REQUIRED libcurl expat jansson)
+file(GLOB STORAGE_SOURCES CONFIGURE_DEPENDS src/storage/*.c)
+list(TRANSFORM STORES_INCLUDE_DIRS PREPEND -isystem)
+set_source_files_properties(${STORAGE_SOURCES} PROPERTIES COMPILE_OPTIONS "${STORES_INCLUDE_DIRS}")
+
 find_program(PROTOC_C protoc-c REQUIRED)
 set(MESSAGE_SOURCES plans.pb-c.c calls.pb-c.c)
 add_custom_command(OUTPUT ${MESSAGE_SOURCES} plans.pb-c.h calls.pb-c.h

@@ -16,7 +16,8 @@ PYTHON = $(VENV)/bin/python
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 	libbrotli-dev libdeflate-dev libdivide-dev libedit-dev liblz4-dev libpcre2-dev libsqlite3-dev libutf8proc-dev \
-	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libxml2-dev libmicrohttpd-dev
+	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libxml2-dev \
+	libmicrohttpd-dev libcurl4-openssl-dev libexpat1-dev libjansson-dev
 TEST_PACKAGES = chromium chromium-driver clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
 BENCH_PACKAGES = python3-venv time $(if $(shell command -v java),,default-jre-headless)
 

@@ -1,7 +1,12 @@
 /* Bytes that can be read by range. storage/ makes them and format/ reads them. */
 #pragma once
 
-#include "base/base.h"
+#include "base/list.h"
+
+typedef struct ByteRange {
+    uint64_t offset, length;
+} ByteRange;
+typedef LIST(ByteRange) ByteRangeList;
 
 typedef struct ByteSource {
     const char *path; /* For messages. */

@@ -8,6 +8,7 @@
 #include "format/json.h"
 #include "format/lines.h"
 #include "format/parquet.h"
+#include "storage/remote_file.h"
 #include "types/cursor.h"
 
 enum { VERSION_DIGITS = 20, PART_DIGITS = 10 };
@@ -15,7 +16,8 @@ enum { VERSION_DIGITS = 20, PART_DIGITS = 10 };
 typedef struct LogFile {
     const char *name;
     int64_t version;
-    int64_t part_count; /* Of its checkpoint; 0 for a commit. */
+    int64_t part_count;       /* Of its checkpoint; 0 for a commit. */
+    const FileStatus *status; /* As a store listed it. */
 } LogFile;
 typedef LIST(LogFile) LogFileList;
 
@@ -69,7 +71,7 @@ static const char *file_path(const Replay *replay, const JsonToken *action) {
         if (is_escape) at += 2;
     }
     *out = 0;
-    return is_absolute ? path_local(replay->arena, path) : path_join(replay->arena, replay->folder, path);
+    return is_absolute ? path_normal(replay->arena, path) : path_join(replay->arena, replay->folder, path);
 }
 
 /* The line must last as long as the replay. */
@@ -86,15 +88,17 @@ static void apply_action(Replay *replay, Text line) {
 
 static const ByteSource *open_log_file(Replay *replay, Arena *scratch, const LogFile *file) {
     query_check(replay->query);
-    replay->reading = path_join(replay->arena, replay->log_folder, file->name);
-    LocalFile *local = arena_new(scratch, LocalFile);
-    if (!local_file_open(scratch, replay->reading, local))
-        error_raise(ERROR_FILE_CHANGED, "The file %s has vanished.", replay->reading);
-    return &local->source;
+    const char *path = path_join(replay->arena, replay->log_folder, file->name);
+    File *handle = arena_new(scratch, File);
+    if (!file_open(replay->query, scratch, path, file->status, handle))
+        error_raise(ERROR_FILE_CHANGED, "The file %s has vanished.", path);
+    enum { PREFETCHED_BYTES = 1 << 20 };
+    file_prefetch(scratch, &handle->source, (ByteRangeList){&(ByteRange){0, PREFETCHED_BYTES}, 1});
+    return &handle->source;
 }
 
-static void apply_commit(Replay *replay, Arena *scratch, const LogFile *file) {
-    LineFile lines = line_file_open(scratch, (LineOptions){0}, open_log_file(replay, scratch, file));
+static void apply_commit(Replay *replay, Arena *scratch, const ByteSource *source) {
+    LineFile lines = line_file_open(scratch, (LineOptions){0}, source);
     for (uint32_t split = 0; split < lines.split_count; split++) {
         LineCursor cursor = line_cursor(&lines, replay->arena, split);
         for (Text line; line_next(&cursor, &line);)
@@ -109,9 +113,17 @@ static bool is_among(const char *name, const char *const *names) {
 
 /* The members of an action that a reader needs. */
 static const Type *needed_members(Arena *arena, const Type *action) {
-    static const char *const needed[] = {
-        "path",          "partitionValues",  "deletionVector", "schemaString",   "partitionColumns",
-        "configuration", "minReaderVersion", "stats",          "readerFeatures", NULL};
+    static const char *const needed[] = {"path",
+                                         "partitionValues",
+                                         "deletionVector",
+                                         "schemaString",
+                                         "partitionColumns",
+                                         "configuration",
+                                         "minReaderVersion",
+                                         "stats",
+                                         "readerFeatures",
+                                         "size",
+                                         NULL};
     FieldList kept = {0};
     list_each (field, action->fields)
         if (is_among(field->name, needed)) list_push(arena, &kept, *field);
@@ -129,8 +141,7 @@ static void apply_rows(Replay *replay, const JsonOptions *options, const char *n
     }
 }
 
-static void apply_checkpoint(Replay *replay, Arena *scratch, const LogFile *file) {
-    const ByteSource *source = open_log_file(replay, scratch, file);
+static void apply_checkpoint(Replay *replay, Arena *scratch, const ByteSource *source) {
     const ParquetFile *footer = parquet_open(scratch, source);
     const JsonOptions *options = json_options(scratch, replay->query->settings, (OptionList){0}, true);
     list_each (field, footer->fields) {
@@ -175,13 +186,12 @@ static int compare_log_files(const void *a, const void *b) {
 
 /* By version, with the parts of each checkpoint together. */
 static LogFileList list_log(const Replay *replay) {
-    FolderEntryList entries = {0};
+    FolderEntryList entries = fs_list(replay->query, replay->arena, replay->log_folder).entries;
     LogFileList files = {0};
-    local_list(replay->arena, replay->log_folder, &entries);
     list_each (entry, entries) {
         LogFile file;
         if (parse_log_name(entry->name, &file))
-            list_push(replay->arena, &files, file);
+            list_push(replay->arena, &files, {file.name, file.version, file.part_count, entry->status});
         else if (strstr(entry->name, ".checkpoint.") && byte_is_digit(entry->name[0]) &&
                  path_has_suffix(entry->name, ".json"))
             raise_unsupported(replay, "v2Checkpoint");
@@ -205,6 +215,21 @@ static LogFileList find_checkpoint(LogFileList files, int64_t version) {
     return found;
 }
 
+/* Several are opened at a time, so that a store sends them together. */
+static void apply_files(Replay *replay, LogFileList files) {
+    enum { FILES_AT_ONCE = 32 };
+    Arena *opened = arena_create(replay->arena), *scratch = arena_create(replay->arena);
+    for (uint32_t first = 0; first < files.count; first += FILES_AT_ONCE, arena_reset(opened)) {
+        const ByteSource *sources[FILES_AT_ONCE];
+        uint32_t count = MIN(files.count - first, (uint32_t)FILES_AT_ONCE);
+        for (uint32_t i = 0; i < count; i++) sources[i] = open_log_file(replay, opened, &files.items[first + i]);
+        for (uint32_t i = 0; i < count; i++, arena_reset(scratch)) {
+            replay->reading = sources[i]->path;
+            (files.items[first + i].part_count ? apply_checkpoint : apply_commit)(replay, scratch, sources[i]);
+        }
+    }
+}
+
 static void replay_log(Replay *replay, OptionList options) {
     LogFileList files = list_log(replay);
     int64_t latest = files.items[files.count - 1].version, version = options_count(options, "versionAsOf", latest);
@@ -212,19 +237,15 @@ static void replay_log(Replay *replay, OptionList options) {
         error_raise("DELTA_VERSION_NOT_FOUND",
                     "The Delta table %s has no version %" PRId64 ". Its latest is %" PRId64 ".", replay->folder,
                     version, latest);
-    Arena *scratch = arena_create(replay->arena);
-    LogFileList checkpoint = find_checkpoint(files, version);
-    list_each (part, checkpoint) {
-        apply_checkpoint(replay, scratch, part);
-        arena_reset(scratch);
-    }
+    LogFileList checkpoint = find_checkpoint(files, version), needed = {0};
+    list_extend(replay->arena, &needed, checkpoint);
     int64_t reached = checkpoint.count ? checkpoint.items[0].version : -1;
     list_each (file, files) {
         if (file->part_count || file->version - 1 != reached || reached == version) continue;
-        apply_commit(replay, scratch, file);
-        arena_reset(scratch);
+        list_push(replay->arena, &needed, *file);
         reached++;
     }
+    apply_files(replay, needed);
     if (reached < version)
         error_raise("DELTA_VERSION_NOT_FOUND",
                     "Version %" PRId64 " of the Delta table %s cannot be read: the log lacks commit %" PRId64 ".",
@@ -264,6 +285,12 @@ static KnownFile known_file(const Replay *replay, const FileAction *action, Name
     KnownFile file = {arena_strdup(arena, action->path)};
     const JsonToken *statistics = member(action->add, "stats", JSON_STRING);
     if (statistics) file.statistics = token_copy(arena, statistics);
+    /* Its files never change, so a store need not be asked about each. */
+    const JsonToken *size = member(action->add, "size", JSON_INTEGER);
+    if (size && path_is_remote(file.path)) {
+        file.size = strtoull(size->bytes, NULL, 10);
+        file.version = "";
+    }
     const JsonToken *values = member(action->add, "partitionValues", JSON_OBJECT);
     list_each (column, partition_columns) {
         const JsonToken *value = member(values, *column, JSON_STRING);

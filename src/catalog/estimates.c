@@ -6,6 +6,7 @@
 
 #include "catalog/layout.h"
 #include "catalog/table_state.h"
+#include "storage/remote_file.h"
 #include "vector/builder.h"
 #include "vector/compare.h"
 
@@ -101,9 +102,10 @@ static void survey(void *argument) {
     const Table *table = snapshot->table;
     Arena *arena = snapshot->query->arena;
     listing_peek(snapshot->listing, arena_create(arena), walk_last_partition, estimates);
+    if (!snapshot->records) listed_files_fetch_footers(snapshot->query, estimates->files);
     list_each (item, estimates->files) {
         ListedFile *file = *item;
-        estimates->bytes += (double)file->local.source.size * estimates->scale;
+        estimates->bytes += (double)file->handle.source.size * estimates->scale;
         if (snapshot->records) continue;
         const ParquetFile *footer = listed_file_footer(snapshot->query, file);
         estimates->row_count += (double)footer->row_count * estimates->scale;
@@ -111,7 +113,7 @@ static void survey(void *argument) {
             if (footer->row_groups[i].row_count) list_push(arena, &estimates->groups, {file, footer, i});
     }
     if (!snapshot->records || estimates->files.count == 0) return;
-    const ByteSource *first = &estimates->files.items[0]->local.source;
+    const ByteSource *first = &estimates->files.items[0]->handle.source;
     if (record_is_streamed(snapshot->records, first)) {
         estimates->records =
             record_open(arena, snapshot->records, first, table_data_fields(table), table->schema_given);
@@ -160,6 +162,20 @@ static double sample_budget_bytes(const Query *query) {
     return fmax(FREE_SAMPLE_BYTES, largest / TABLE_BYTES_PER_SAMPLED);
 }
 
+static const SurveyedGroup *sampled_group(const Estimates *estimates, uint32_t index, uint32_t count) {
+    return &estimates->groups.items[(uint64_t)(estimates->groups.count - 1) * (2 * index + 1) / (2 * count)];
+}
+
+/* From a store, the starts of all the groups come at once. */
+static void prefetch_start(const FieldQuestion *question, const SurveyedGroup *group, const Type *type) {
+    enum { DICTIONARY_AND_PAGE_BYTES = 2 << 20 };
+    ByteRangeList ranges = {0};
+    parquet_field_ranges(question->scratch, group->footer, group->index, place_in_file(question, group->footer), type,
+                         false, &ranges);
+    list_each (range, ranges) range->length = MIN(range->length, (uint64_t)DICTIONARY_AND_PAGE_BYTES);
+    file_prefetch(question->scratch, &group->file->handle.source, ranges);
+}
+
 /* Takes the first rows of row groups, which cost one page each and show how values cluster. */
 static void sample_parquet(FieldQuestion *question) {
     const Estimates *estimates = question->estimates;
@@ -170,15 +186,19 @@ static void sample_parquet(FieldQuestion *question) {
     ParquetReader *reader =
         parquet_reader_create(arena_create(question->scratch), type, query->settings->case_sensitive);
     for (uint32_t i = 0; total && i < count; i++) {
-        const SurveyedGroup *group = &estimates->groups.items[(uint64_t)(total - 1) * (2 * i + 1) / (2 * count)];
+        const SurveyedGroup *group = sampled_group(estimates, i, count);
+        budget -= (double)parquet_field_bytes(group->footer, group->index, place_in_file(question, group->footer));
+    }
+    if (budget < 0) {
+        question->sample = NULL;
+        return;
+    }
+    for (uint32_t i = 0; total && i < count; i++) prefetch_start(question, sampled_group(estimates, i, count), type);
+    for (uint32_t i = 0; total && i < count; i++) {
+        const SurveyedGroup *group = sampled_group(estimates, i, count);
         int place = place_in_file(question, group->footer);
-        if (place >= 0) budget -= (double)parquet_field_bytes(group->footer, group->index, place);
-        if (budget < 0) {
-            question->sample = NULL;
-            return;
-        }
         uint32_t rows = (uint32_t)MIN(group->footer->row_groups[group->index].row_count, (uint64_t)SAMPLE_ROWS / count);
-        parquet_reader_start(reader, group->footer, &group->file->local.source, group->index, place);
+        parquet_reader_start(reader, group->footer, &group->file->handle.source, group->index, place);
         builder_append(question->sample, parquet_read(reader, question->scratch, (ParquetRows){0, rows, NULL, rows}), 0,
                        rows);
     }

@@ -125,6 +125,7 @@ static void merge_fields(Query *query, FieldList *merged, FieldList fields, cons
 
 static FieldList merge_parquet_schemas(Query *query, const Table *table) {
     TableFileList files = snapshot_select(query, table, (PartitionFilter){0}).files;
+    table_files_fetch_footers(table, files);
     FieldList merged = {0};
     list_each (file, files)
         merge_fields(query, &merged, table_file_parquet(table, *file)->fields, (*file)->source->path);
@@ -138,7 +139,7 @@ static FieldList infer_record_schema(Query *query, const Table *table, const Lis
     const ByteSource **sources = arena_array(query->arena, const ByteSource *, files.count);
     for (uint32_t i = 0; i < files.count; i++) sources[i] = files.items[i]->source;
     FieldList fields =
-        record_infer_fields(query, format, last_file ? &last_file->local.source : NULL, sources, files.count);
+        record_infer_fields(query, format, last_file ? &last_file->handle.source : NULL, sources, files.count);
     for (uint32_t i = 0; table->format == FORMAT_JSON && i < fields.count; i++) {
         const Field *first = &fields.items[fields_find(query, fields, fields.items[i].name)];
         if (first != &fields.items[i])
@@ -190,12 +191,12 @@ static void add_key_part(Buffer *key, const char *text) {
 
 static ListingOptions listing_options(Arena *arena, const TableSpec *spec) {
     const char *base_path = options_find(spec->options, "basePath");
-    ListingOptions options = {.base_path = base_path ? path_local(arena, base_path) : NULL,
+    ListingOptions options = {.base_path = base_path ? path_normal(arena, base_path) : NULL,
                               .name_filter = options_find(spec->options, "pathGlobFilter"),
                               .recursive = options_boolean(spec->options, "recursiveFileLookup", false),
                               .excluded = spec->excluded,
                               .may_be_missing = spec->in_catalog};
-    list_each (path, spec->paths) list_push(arena, &options.paths, path_local(arena, *path));
+    list_each (path, spec->paths) list_push(arena, &options.paths, path_normal(arena, *path));
     return options;
 }
 
@@ -276,7 +277,7 @@ static void set_delta_fields(Query *query, Table *table, DeltaVersion version) {
 static const Table *open_delta(Query *query, const TableSpec *spec) {
     Arena *arena = query->arena;
     check_delta_spec(spec);
-    const char *folder = path_local(arena, spec->paths.items[0]);
+    const char *folder = path_normal(arena, spec->paths.items[0]);
     const char *key =
         arena_printf(arena, "delta %lld %s", (long long)options_count(spec->options, "versionAsOf", -1), folder);
     for (const Snapshot *other = query->snapshots; other; other = other->next)

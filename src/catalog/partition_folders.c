@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "catalog/table_state.h"
+#include "storage/commit_record.h"
 #include "vector/text.h"
 
 static const char *name_of(const Query *query, Arena *arena, const char *key, const Vector *values, uint32_t row) {
@@ -42,18 +43,23 @@ static Folder *folder_below(Arena *arena, const Folder *parent, const char *name
     return folder;
 }
 
-static void list_below(Arena *arena, const char *table_folder, Folder *folder, FieldList fields, FolderList *found) {
-    if (folder->names.count == fields.count) {
-        list_push(arena, found, folder);
-        return;
+static FolderList list_below(Query *query, const char *table_folder, FolderList folders, const char *key,
+                             const CommitRecord *unfinished) {
+    Arena *arena = query->arena;
+    NameList paths = {0};
+    list_each (folder, folders)
+        list_push(arena, &paths, (*folder)->path ? path_join(arena, table_folder, (*folder)->path) : table_folder);
+    FolderContent *contents = fs_list_all(query, arena, paths);
+    FolderList below = {0};
+    for (uint32_t i = 0; i < folders.count; i++) {
+        if (unfinished) record_overlay(arena, unfinished, paths.items[i], &contents[i]);
+        list_each (entry, contents[i].entries) {
+            if (!entry->is_folder || name_is_hidden(entry->name)) continue;
+            Folder *child = folder_below(arena, folders.items[i], entry->name, key);
+            if (child) list_push(arena, &below, child);
+        }
     }
-    FolderEntryList entries;
-    local_list(arena, folder->path ? path_join(arena, table_folder, folder->path) : table_folder, &entries);
-    list_each (entry, entries) {
-        if (!entry->is_folder || name_is_hidden(entry->name)) continue;
-        Folder *child = folder_below(arena, folder, entry->name, fields.items[folder->names.count].name);
-        if (child) list_below(arena, table_folder, child, fields, found);
-    }
+    return below;
 }
 
 static Folder *folder_at(Arena *arena, const char *path, FieldList fields) {
@@ -66,7 +72,9 @@ static Folder *folder_at(Arena *arena, const char *path, FieldList fields) {
 PartitionFolderList partition_folders(Query *query, const char *table_folder, FieldList fields, NameList added) {
     Arena *arena = query->arena;
     FolderList folders = {0};
-    list_below(arena, table_folder, &(Folder){0}, fields, &folders);
+    list_push(arena, &folders, arena_new(arena, Folder));
+    const CommitRecord *unfinished = record_settle(query, arena, table_folder);
+    list_each (field, fields) folders = list_below(query, table_folder, folders, field->name, unfinished);
     uint32_t existing = folders.count;
     list_each (path, added) list_push(arena, &folders, folder_at(arena, *path, fields));
 
@@ -93,10 +101,9 @@ bool partition_folder_matches(const PartitionFolder *folder, NameList names) {
     return true;
 }
 
-bool partition_folder_has_files(Arena *arena, const char *table_folder, const PartitionFolder *folder) {
-    FolderEntryList entries;
-    local_list(arena, path_join(arena, table_folder, folder->path), &entries);
-    list_each (entry, entries)
+bool folder_has_data(Query *query, const char *folder) {
+    FolderContent content = fs_list(query, query->arena, folder);
+    list_each (entry, content.entries)
         if (!name_is_hidden(entry->name)) return true;
     return false;
 }

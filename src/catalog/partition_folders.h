@@ -23,4 +23,5 @@ PartitionFolderList partition_folders(Query *query, const char *table_folder, Fi
 
 /* `names` has one name per level, or NULL where any will do. */
 bool partition_folder_matches(const PartitionFolder *folder, NameList names);
-bool partition_folder_has_files(Arena *arena, const char *table_folder, const PartitionFolder *folder);
+/* Whether a folder holds anything that is not hidden. */
+bool folder_has_data(Query *query, const char *folder);

@@ -44,6 +44,7 @@ static bool has_key(const Folder *folder, FieldList fields, uint32_t level) {
 FolderList partitions_descend(Snapshot *snapshot, Arena *scratch, FolderList folders, FieldList fields,
                               uint32_t level) {
     FolderList below = {0};
+    listing_list_all(snapshot->listing, folders, level);
     list_each (item, folders) {
         Folder *folder = *item;
         if (folder->names.count > level) {
@@ -53,7 +54,7 @@ FolderList partitions_descend(Snapshot *snapshot, Arena *scratch, FolderList fol
         }
         listing_list(snapshot->listing, folder);
         list_each (file, folder->files) {
-            if (listing_open(snapshot->listing, *file) && (*file)->local.source.size)
+            if (listing_open(snapshot->listing, *file) && (*file)->handle.source.size)
                 raise_conflict((*file)->path, fields);
         }
         list_each (child, folder->folders) {
@@ -74,7 +75,7 @@ static bool enters_plain_folders(const Snapshot *snapshot, const Folder *folder)
 
 /* Spark passes over the empty files of a folder, which writers leave or have yet to fill. */
 static bool open_if_filled(Snapshot *snapshot, const Folder *folder, ListedFile *file) {
-    return listing_open(snapshot->listing, file) && (file->local.source.size > 0 || folder->is_file);
+    return listing_open(snapshot->listing, file) && (file->handle.source.size > 0 || folder->is_file);
 }
 
 void partition_files(Snapshot *snapshot, Arena *scratch, Folder *folder, uint32_t most, ListedFileList *files) {

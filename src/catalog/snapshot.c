@@ -132,6 +132,7 @@ static void walk_selected(void *context, Arena *scratch) {
     pruning->partitions.count = pruning->partitions.capacity = pruning->pruned_count = 0;
     FolderList roots = listing_roots(pruning->snapshot->listing);
     FolderList folders = prune_levels(pruning, scratch, roots, 0, pruning->fields.count);
+    listing_list_all(pruning->snapshot->listing, folders, UINT32_MAX);
     list_each (folder, folders) {
         Partition partition = {*folder};
         partition_files(pruning->snapshot, scratch, *folder, UINT32_MAX, &partition.files);
@@ -142,7 +143,7 @@ static void walk_selected(void *context, Arena *scratch) {
 static void add_files(Arena *arena, const Partition *partition, const Vector **values, TableFileList *files) {
     list_each (listed, partition->files) {
         SelectedFile *selected = arena_new(arena, SelectedFile);
-        selected->file = (TableFile){&(*listed)->local.source, values, (*listed)->statistics};
+        selected->file = (TableFile){&(*listed)->handle.source, values, (*listed)->statistics};
         selected->listed = *listed;
         selected->folder = partition->folder;
         list_push(arena, files, &selected->file);
@@ -183,7 +184,7 @@ static bool file_has_rows(const Snapshot *snapshot, Arena *scratch, ListedFile *
     const Table *table = snapshot->table;
     if (table->format == FORMAT_PARQUET) return listed_file_footer(snapshot->query, file)->row_count > 0;
     RecordFile *records =
-        record_open(scratch, snapshot->records, &file->local.source, table_data_fields(table), table->schema_given);
+        record_open(scratch, snapshot->records, &file->handle.source, table_data_fields(table), table->schema_given);
     for (uint32_t split = 0; split < record_split_count(records); split++)
         if (!record_read_split(records, split, (RecordColumns){0}, 1, scratch, stop_at_first_row, NULL)) return true;
     return false;
@@ -193,6 +194,7 @@ static bool file_has_rows(const Snapshot *snapshot, Arena *scratch, ListedFile *
 static bool folder_has_rows(Pruning *pruning, Arena *scratch, Folder *folder) {
     FolderList leaves = {&folder, 1};
     leaves = prune_levels(pruning, scratch, leaves, pruning->extreme_level + 1, pruning->fields.count);
+    listing_list_all(pruning->snapshot->listing, leaves, UINT32_MAX);
     ListedFileList files = {0};
     list_each (leaf, leaves) partition_files(pruning->snapshot, scratch, *leaf, UINT32_MAX, &files);
     list_each (file, files)
@@ -247,15 +249,37 @@ static void read_footer(void *argument) {
 const ParquetFile *listed_file_footer(Query *query, ListedFile *file) {
     const void *known = atomic_load(&file->footer);
     if (known) return known;
-    FooterRead read = {arena_create(query->arena), &file->local.source};
+    FooterRead read = {arena_create(query->arena), &file->handle.source};
     Error error;
     if (!error_catch(read_footer, &read, &error)) {
-        if (local_file_is_changing(&file->local)) error_raise(ERROR_FILE_CHANGED, "%s", error.message);
+        if (file_is_changing(&file->handle)) error_raise(ERROR_FILE_CHANGED, "%s", error.message);
         error_rethrow(&error);
     }
     if (atomic_compare_exchange_strong(&file->footer, &known, read.footer)) return read.footer;
     arena_destroy(read.arena);
     return known;
+}
+
+typedef struct Footers {
+    Query *query;
+    ListedFileList files;
+} Footers;
+
+static void fetch_footer(void *argument, uint32_t task, uint32_t worker) {
+    const Footers *footers = argument;
+    listed_file_footer(footers->query, footers->files.items[task]);
+}
+
+void listed_files_fetch_footers(Query *query, ListedFileList files) {
+    if (files.count > 1 && files.items[0]->handle.remote)
+        fs_tasks_run(query, true, files.count, fetch_footer, &(Footers){query, files});
+}
+
+void table_files_fetch_footers(const Table *table, TableFileList files) {
+    Query *query = table->snapshot->query;
+    ListedFileList listed = {0};
+    list_each (file, files) list_push(query->arena, &listed, ((SelectedFile *)*file)->listed);
+    listed_files_fetch_footers(query, listed);
 }
 
 const ParquetFile *table_file_parquet(const Table *table, TableFile *file) {
@@ -284,9 +308,10 @@ uint64_t snapshots_fingerprint(Query *query) {
         hash = hash_combine(hash, hash_bytes(snapshot->table_key, strlen(snapshot->table_key)));
         TableFileList files = snapshot_select(query, snapshot->table, (PartitionFilter){0}).files;
         list_each (file, files) {
-            const LocalFile *local = &((SelectedFile *)*file)->listed->local;
-            hash = hash_combine(hash, hash_bytes(local->source.path, strlen(local->source.path)));
-            hash = hash_combine(hash, hash_u64(local->source.size + hash_u64((uint64_t)local->changed_nanos)));
+            const File *handle = &((SelectedFile *)*file)->listed->handle;
+            hash = hash_combine(hash, hash_bytes(handle->source.path, strlen(handle->source.path)));
+            uint64_t version = handle->remote ? handle->status.identity : (uint64_t)handle->status.changed_nanos;
+            hash = hash_combine(hash, hash_u64(handle->source.size + hash_u64(version)));
         }
     }
     return hash;

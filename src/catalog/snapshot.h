@@ -46,6 +46,8 @@ bool table_is_delta(const Table *table);
 
 /* What format/ knows of one file, read once and kept for the query. Thread-safe. */
 const struct ParquetFile *table_file_parquet(const Table *table, TableFile *file);
+/* Reads the footers of remote files all at once. */
+void table_files_fetch_footers(const Table *table, TableFileList files);
 struct RecordFile *table_file_records(const Table *table, TableFile *file);
 
 /* A hash of the names, sizes and times of all the files of all the tables that the query has opened. */

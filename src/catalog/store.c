@@ -1,11 +1,12 @@
+/* A catalog on S3 or HDFS is the same file. It is read whole into memory; a change holds the warehouse's lock, and
+ * replaces the file in one step. */
 #include "catalog/store.h"
 
 #include <errno.h>
 #include <sqlite3.h>
 #include <unistd.h>
 
-#include "storage/local.h"
-#include "storage/modify.h"
+#include "storage/file_system.h"
 
 #define STORE_NAME "_miter_catalog.sqlite"
 #define COLUMNS "database, name, kind, definition, view_database, view_output"
@@ -17,6 +18,8 @@ struct Store {
     const char *path;
     sqlite3 *connection;     /* NULL while the store is empty. */
     sqlite3_stmt *statement; /* The one that is running. */
+    Arena *lock_arena;       /* For a change to a remote file. */
+    FolderLock *lock;
 };
 
 static void store_close(void *resource) {
@@ -74,26 +77,45 @@ static Store *store_new(Query *query, Arena *arena, const char *warehouse) {
     return store;
 }
 
-static void connect_file(Store *store, int flags) {
+static void connect_file(Store *store, const char *path, int flags) {
     errno = 0;
-    check(store, sqlite3_open_v2(store->path, &store->connection, SQLITE_OPEN_READWRITE | flags, NULL), SQLITE_OK);
+    check(store, sqlite3_open_v2(path, &store->connection, SQLITE_OPEN_READWRITE | flags, NULL), SQLITE_OK);
     if (flags & SQLITE_OPEN_CREATE) check(store, sqlite3_db_readonly(store->connection, "main"), false);
     sqlite3_busy_handler(store->connection, wait_for_lock, store);
 }
 
+static void connect_remote(Store *store, Arena *arena) {
+    Buffer file = fs_read(store->query, arena, store->path);
+    connect_file(store, ":memory:", 0);
+    if (file.length == 0) return;
+    unsigned char *copy = sqlite3_malloc64(file.length);
+    check(store, copy ? SQLITE_OK : SQLITE_NOMEM, SQLITE_OK);
+    memcpy(copy, file.data, file.length);
+    sqlite3_int64 length = (sqlite3_int64)file.length;
+    unsigned flags = SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE;
+    check(store, sqlite3_deserialize(store->connection, "main", copy, length, length, flags), SQLITE_OK);
+}
+
 Store *store_open(Query *query, Arena *arena, const char *warehouse) {
     Store *store = store_new(query, arena, warehouse);
-    struct stat status;
-    if (!local_stat(store->path, &status)) return store;
-    connect_file(store, 0);
-    if (read_version(store) == 0) store_close(store);
+    if (path_is_remote(warehouse))
+        connect_remote(store, arena);
+    else if (fs_exists(query, arena, store->path))
+        connect_file(store, store->path, 0);
+    if (store->connection && read_version(store) == 0) store_close(store);
     return store;
 }
 
 Store *store_begin(Query *query, Arena *arena, const char *warehouse) {
-    local_make_folder(arena, warehouse);
     Store *store = store_new(query, arena, warehouse);
-    connect_file(store, SQLITE_OPEN_CREATE);
+    if (path_is_remote(warehouse)) {
+        store->lock_arena = arena_create(arena);
+        store->lock = fs_lock(query, store->lock_arena, warehouse);
+        connect_remote(store, arena);
+    } else {
+        fs_make_folder(query, arena, warehouse);
+        connect_file(store, store->path, SQLITE_OPEN_CREATE);
+    }
     execute(store, "BEGIN IMMEDIATE", NULL, 0);
     if (read_version(store) == STORE_VERSION) return store;
     execute(store,
@@ -104,8 +126,32 @@ Store *store_begin(Query *query, Arena *arena, const char *warehouse) {
     return store;
 }
 
+static void free_bytes(void *resource) {
+    sqlite3_free(*(void **)resource);
+}
+
+static void replace_remote(void *argument, const Query *query, Arena *arena) {
+    const Store *store = argument;
+    void **bytes = arena_new(arena, void *);
+    arena_on_release(arena, free_bytes, bytes);
+    sqlite3_int64 length = 0;
+    *bytes = sqlite3_serialize(store->connection, "main", &length, 0);
+    check(store, *bytes ? SQLITE_OK : SQLITE_NOMEM, SQLITE_OK);
+    char uuid[UUID_TEXT_BYTES];
+    random_uuid(uuid);
+    const char *draft = arena_printf(arena, "%s.%s", store->path, uuid);
+    fs_write(query, arena, draft, *bytes, (size_t)length);
+    folder_lock_check(store->lock);
+    fs_move(query, arena, draft, store->path);
+}
+
 void store_commit(Store *store) {
     execute(store, "COMMIT", NULL, 0);
+    if (!store->lock) return;
+    Error error;
+    if (!fs_detached(store->query->settings, false, replace_remote, store, &error)) error_rethrow(&error);
+    arena_reset(store->lock_arena);
+    store->lock = NULL;
 }
 
 static const char *column_text(const Store *store, int column) {

@@ -29,6 +29,8 @@ static inline FieldList table_partition_fields(const Table *table) {
 
 /* The footer, read once for the query. Thread-safe. */
 const ParquetFile *listed_file_footer(Query *query, ListedFile *file);
+/* Reads the footers of remote files all at once, so that the calls that follow do not wait in turn. */
+void listed_files_fetch_footers(Query *query, ListedFileList files);
 
 /* catalog/partitions.c. All are for use inside a walk, and put their results on scratch. */
 

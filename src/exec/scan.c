@@ -6,6 +6,7 @@
 #include "exec/scan_state.h"
 #include "format/records.h"
 #include "plan/print.h"
+#include "storage/file_system.h"
 
 /* Morsels depend on the data alone, never on the number of threads, because seeded functions count by them.
  * Each thread that shares a row group decodes its dictionaries again, so row groups are cut only as far as balance
@@ -84,7 +85,7 @@ static ScanFile *open_files(Scan *scan) {
         files[i].table_file = listed.items[i];
         files[i].fields = arena_array(scan->arena, int, scan->plan->read.count);
     }
-    tasks_run(scan->exec->query, listed.count, open_file, &(Opening){scan, files});
+    fs_tasks_run(scan->exec->query, scan_is_remote(scan), listed.count, open_file, &(Opening){scan, files});
     return files;
 }
 
@@ -152,6 +153,7 @@ Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics 
     const ScanFile *files = open_files(scan);
     for (uint32_t i = 0; i < scan->selection.files.count; i++) add_morsels(scan, &files[i]);
     if (plan->table->format == FORMAT_PARQUET) cut_row_groups(scan);
+    scan_plan_fetch(scan);
     if (metrics && exec->observer) metrics->scan = figures_of(scan);
     return scan;
 }

@@ -10,6 +10,8 @@ Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics 
 uint32_t scan_morsel_count(const Scan *scan);
 /* Pushes one morsel's rows. A morsel may be read many times, and the sink may read another scan on the same worker. */
 bool scan_read(Scan *scan, Worker *worker, uint32_t morsel, Sink *sink);
+/* Only the morsels from first to before end will be read, so no others are fetched ahead from a store. */
+void scan_expect(Scan *scan, uint32_t first, uint32_t end);
 /* Notes what was read and skipped, and frees the buffers. */
 void scan_close(Scan *scan);
 

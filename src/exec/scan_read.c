@@ -228,10 +228,12 @@ bool scan_read(Scan *scan, Worker *worker, uint32_t morsel, Sink *sink) {
     state->position = 0;
     state->rows = (ParquetRows){0};
     ArenaMark mark = arena_mark(worker->scratch);
+    if (scan->fetch) scan_fetch_begin(scan, morsel);
     RecordFile *records = state->morsel->file->records;
     bool wanted = records ? record_read_split(records, state->morsel->part, state->record_columns,
                                               scan->exec->batch_rows, worker->scratch, consume_records, state)
                           : read_parquet(state);
+    if (scan->fetch) scan_fetch_end(scan, morsel);
     arena_rewind(worker->scratch, mark);
     for (StepRunner *runner = state->runners; runner < state->runners + scan->steps.count; runner++) {
         runner->step->rows_in += runner->total_in;

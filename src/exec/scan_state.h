@@ -46,12 +46,22 @@ struct Scan {
     LIST(ScanStep *) steps; /* The movable ones come first. */
     LIST(Morsel) morsels;
     struct ScanWorker **workers; /* Each made on first use. */
+    struct ScanFetch *fetch;     /* NULL for local files. */
 
     FileSelection selection;
     uint32_t files_kept;
     uint64_t row_groups_kept, row_groups_present;
     atomic_uint_fast64_t rows_skipped_by_pages;
 };
+
+/* scan_fetch.c */
+
+bool scan_is_remote(const Scan *scan);
+/* Sets scan->fetch, once the morsels are known. */
+void scan_plan_fetch(Scan *scan);
+/* Around the reading of a morsel, if scan->fetch is set. */
+void scan_fetch_begin(const Scan *scan, uint32_t morsel);
+void scan_fetch_end(const Scan *scan, uint32_t morsel);
 
 /* scan_prune.c */
 

@@ -1,13 +1,11 @@
 #include "exec/spill_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "storage/local.h"
 
 static _Noreturn void raise_write_error(const char *directory) {
     error_raise("FAILED_TO_SPILL",
@@ -17,13 +15,7 @@ static _Noreturn void raise_write_error(const char *directory) {
 }
 
 int spill_file_open(const char *directory) {
-    int file = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0 && errno == EOPNOTSUPP) { /* Network file systems lack nameless files. */
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/.miter-spill-XXXXXX", directory);
-        file = mkostemp(path, O_CLOEXEC);
-        if (file >= 0) unlink(path);
-    }
+    int file = local_nameless_file(directory);
     if (file < 0) raise_write_error(directory);
     return file;
 }

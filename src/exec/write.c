@@ -15,8 +15,7 @@
 #include "exec/breaker.h"
 #include "exec/pages.h"
 #include "exec/write_file.h"
-#include "storage/local.h"
-#include "storage/modify.h"
+#include "storage/file_system.h"
 #include "vector/builder.h"
 #include "vector/compare.h"
 

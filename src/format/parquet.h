@@ -67,6 +67,10 @@ ParquetPageList parquet_page_statistics(Arena *arena, const ParquetFile *file, c
 /* The size in the file of one column of one row group. */
 uint64_t parquet_field_bytes(const ParquetFile *file, uint32_t row_group, int field);
 
+/* Adds the bytes that a reader of that column as `type` needs, and optionally those of its page index. */
+void parquet_field_ranges(Arena *arena, const ParquetFile *file, uint32_t row_group, int field, const Type *type,
+                          bool with_index, ByteRangeList *ranges);
+
 /* Reads one column, of one row group after another, into buffers that it reuses. */
 typedef struct ParquetReader ParquetReader;
 

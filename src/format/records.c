@@ -99,6 +99,10 @@ RecordFile *record_open(Arena *arena, const RecordFormat *format, const ByteSour
     return file;
 }
 
+bool record_file_is_streamed(const RecordFile *file, const ByteSource *source) {
+    return record_is_streamed(file->format, source);
+}
+
 uint32_t record_split_count(const RecordFile *file) {
     return file->csv ? csv_split_count(file->csv) : file->lines.split_count;
 }

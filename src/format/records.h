@@ -26,6 +26,7 @@ typedef struct RecordFile RecordFile;
 bool record_is_streamed(const RecordFormat *format, const ByteSource *source);
 RecordFile *record_open(Arena *arena, const RecordFormat *format, const ByteSource *source, FieldList fields,
                         bool fields_given);
+bool record_file_is_streamed(const RecordFile *file, const ByteSource *source);
 uint32_t record_split_count(const RecordFile *file);
 double record_estimate_rows(const RecordFile *file, Arena *scratch);
 

@@ -1,8 +1,7 @@
 /* ALTER TABLE, TRUNCATE and REPAIR. A table's partitions are its folders, so these mostly change those. */
 #include "session/catalog.h"
 #include "session/write.h"
-#include "storage/local.h"
-#include "storage/modify.h"
+#include "storage/file_system.h"
 
 #define NOT_PARTITIONED "INVALID_PARTITION_OPERATION.PARTITION_SCHEMA_IS_EMPTY"
 
@@ -50,7 +49,7 @@ static void change_marks(const CatalogRun *run, OptionList changes) {
     definition.properties = (OptionList){0};
     list_each (property, table->definition.properties)
         if (strncmp(property->key, DROPPED_PROPERTY, strlen(DROPPED_PROPERTY)) != 0 ||
-            property_drops_partition(query->arena, table, *property))
+            property_drops_partition(query, table, *property))
             list_push(query->arena, &definition.properties, *property);
     definition.properties = change_properties(query->arena, definition.properties, changes);
     table_redefine(query, store, table->name, definition);
@@ -62,7 +61,7 @@ void run_repair(const CatalogRun *run) {
     require_partitions(run->query, table, "NOT_A_PARTITIONED_TABLE");
     OptionList unmarked = {0};
     list_each (property, table->definition.properties)
-        if (property_drops_partition(run->scope, table, *property)) list_push(run->scope, &unmarked, {property->key});
+        if (property_drops_partition(run->query, table, *property)) list_push(run->scope, &unmarked, {property->key});
     if (unmarked.count) change_marks(run, unmarked);
 }
 
@@ -86,11 +85,11 @@ void run_add_partitions(const CatalogRun *run) {
         uint32_t before = unmarked.count;
         list_each (folder, on_disk)
             if (partition_folder_matches(folder, names))
-                list_push(query->arena, &unmarked, {dropped_property(query->arena, table, folder->path).key});
+                list_push(query->arena, &unmarked, {dropped_property(query, table, folder->path).key});
         if (unmarked.count == before)
             list_push(query->arena, &new_folders, path_join(query->arena, table->folder, path));
     }
-    list_each (path, new_folders) local_make_folder(query->arena, *path);
+    list_each (path, new_folders) fs_make_folder(query, query->arena, *path);
     if (unmarked.count) change_marks(run, unmarked);
 }
 
@@ -113,7 +112,7 @@ static NameList named_folders(const CatalogRun *run, const CatalogObject *table)
 static void mark_dropped(const CatalogRun *run, const CatalogObject *table) {
     NameList paths = named_folders(run, table);
     OptionList marks = {0};
-    list_each (path, paths) list_push(run->scope, &marks, dropped_property(run->scope, table, *path));
+    list_each (path, paths) list_push(run->scope, &marks, dropped_property(run->query, table, *path));
     change_marks(run, marks);
 }
 

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/names.h"
+#include "base/secrets.h"
 #include "func/func.h"
 #include "session/catalog.h"
 
@@ -58,6 +59,10 @@ static void run_explain(Execution *execution, const Statement *statement) {
     execution->is_plan = true;
 }
 
+static const char *shown(const char *key, const char *value) {
+    return secret_is_key(key) ? REDACTED : value;
+}
+
 static void list_all_settings(Execution *execution) {
     Arena *arena = execution->query.arena;
     const Config *config = &execution->config;
@@ -70,7 +75,8 @@ static void list_all_settings(Execution *execution) {
     list_each (option, config->given) {
         bool known = false;
         list_each (key, listed) known |= strcmp(*key, option->key) == 0;
-        if (!known) PUSH_ROW(arena, &cells, option->key, option->value, setting_doc(option->key), NULL);
+        if (!known)
+            PUSH_ROW(arena, &cells, option->key, shown(option->key, option->value), setting_doc(option->key), NULL);
     }
     command_set_result(execution, "key value meaning default", cells);
 }
@@ -84,10 +90,11 @@ static void run_set(Execution *execution, const Statement *statement) {
         list_all_settings(execution);
     } else if (statement->key) {
         const char *value = config_get(arena, &execution->config, statement->key);
-        PUSH_ROW(arena, &cells, statement->key, value ? value : "<undefined>");
+        PUSH_ROW(arena, &cells, statement->key, value ? shown(statement->key, value) : "<undefined>");
         command_set_result(execution, "key value", cells);
     } else {
-        list_each (option, execution->config.given) PUSH_ROW(arena, &cells, option->key, option->value);
+        list_each (option, execution->config.given)
+            PUSH_ROW(arena, &cells, option->key, shown(option->key, option->value));
         command_set_result(execution, "key value", cells);
     }
 }

@@ -1,16 +1,13 @@
 /* CREATE and DROP. A change holds the catalog's lock first and a folder's second, and never runs a query under
  * either. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/names.h"
 #include "format/records.h"
 #include "session/catalog.h"
 #include "session/write.h"
-#include "storage/local.h"
-#include "storage/modify.h"
+#include "storage/file_system.h"
 
 /* Lies in a managed table's folder while the catalog and the folder may disagree. If a crash leaves it there without
  * the table, the files are debris. */
@@ -46,7 +43,7 @@ static void settle_location(Arena *arena, ObjectDefinition *definition) {
     const char *path = options_find(definition->options, "path");
     if (path && definition->location) error_raise("INVALID_OPTIONS", "Give LOCATION or the option `path`, not both.");
     if (path) definition->location = path;
-    if (definition->location) definition->location = path_absolute(arena, path_local(arena, definition->location));
+    if (definition->location) definition->location = path_absolute(arena, path_normal(arena, definition->location));
     OptionList others = {0};
     list_each (option, definition->options)
         if (strcasecmp(option->key, "path") != 0) list_push(arena, &others, *option);
@@ -65,46 +62,50 @@ void run_create_database(const CatalogRun *run) {
     if (exists || strcmp(name, GLOBAL_VIEW_DATABASE) == 0)
         error_raise("SCHEMA_ALREADY_EXISTS", "Cannot create schema `%s` because it already exists.", name);
     put_object(query, store, CATALOG_CREATE_DATABASE, (StoreEntry){name, "", "database"}, &definition, NULL);
-    local_make_folder(query->arena, database_find(query, store, name)->folder);
+    fs_make_folder(query, query->arena, database_find(query, store, name)->folder);
     store_commit(store);
 }
 
-static void mark_unclaimed(Arena *arena, const char *folder) {
-    const char *path = path_join(arena, folder, UNCLAIMED_NAME);
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (descriptor < 0) local_raise("create", path);
-    close(descriptor);
-    local_sync(folder);
+static void mark_unclaimed(const CatalogRun *run, const char *folder) {
+    fs_write(run->query, run->scope, path_join(run->scope, folder, UNCLAIMED_NAME), "", 0);
+    fs_sync(folder);
 }
 
-static bool is_unclaimed(Arena *arena, const char *folder) {
-    struct stat status;
-    return local_stat(path_join(arena, folder, UNCLAIMED_NAME), &status);
+static bool is_unclaimed(const CatalogRun *run, const char *folder) {
+    return fs_exists(run->query, run->scope, path_join(run->scope, folder, UNCLAIMED_NAME));
 }
 
-static bool owns_folder(const CatalogObject *object) {
-    struct stat status;
-    return !object->is_view && !object->definition.location && local_stat(object->folder, &status);
+static bool owns_folder(const CatalogRun *run, const CatalogObject *object) {
+    return !object->is_view && !object->definition.location && fs_exists(run->query, run->scope, object->folder);
+}
+
+/* For fs_detached, once the statement has taken effect and must no longer fail. */
+static void remove_file(void *path, const Query *query, Arena *arena) {
+    fs_remove_file(query, arena, path);
+}
+
+static void remove_folder(void *path, const Query *query, Arena *arena) {
+    fs_remove_folder(query, arena, path);
 }
 
 /* Before the catalog's commit. */
 static void forget_object(const CatalogRun *run, Store *store, const CatalogObject *object) {
     store_remove(store, object->name.database, object->name.name);
-    if (owns_folder(object)) mark_unclaimed(run->scope, object->folder);
+    if (owns_folder(run, object)) mark_unclaimed(run, object->folder);
     cache_forget(run->execution, object_full_name(run->scope, object->name));
 }
 
 /* After it. The files go in one commit, so that a query that has just found the table sees all or none. */
 static void delete_files(const CatalogRun *run, const CatalogObject *object) {
-    if (!owns_folder(object)) return;
+    if (!owns_folder(run, object)) return;
     CatalogRun inner = *run;
     inner.scope = arena_create(run->scope);
     StagedWrite write = write_nothing(&inner, object->folder, &object->definition);
     commit_lock(write.commit);
-    if (is_unclaimed(inner.scope, object->folder)) {
+    if (is_unclaimed(run, object->folder)) {
         write_remove_matching(&write, (NameList){0});
         write_publish(&write);
-        if (!local_remove_tree(object->folder)) local_raise("delete", object->folder);
+        fs_remove_tree(run->query, inner.scope, object->folder);
     }
     arena_destroy(inner.scope);
 }
@@ -130,7 +131,7 @@ void run_drop_database(const CatalogRun *run) {
     store_commit(store);
     list_each (object, objects) delete_files(run, *object);
     /* It stays if it holds anything that was not a managed table's. */
-    rmdir(database->folder);
+    fs_detached(query->settings, true, remove_folder, (void *)database->folder, NULL);
 }
 
 /* False if there is no such table or view. */
@@ -313,8 +314,7 @@ static ObjectDefinition definition_without_query(const CatalogRun *run) {
     ObjectDefinition given = run->catalog->definition;
     settle_location(query->arena, &given);
     if (run->catalog->like.count) given = copy_shape(run, given);
-    bool may_adopt =
-        given.location && given.partition_columns.count == 0 && folder_has_data(query->arena, given.location);
+    bool may_adopt = given.location && given.partition_columns.count == 0 && folder_has_data(query, given.location);
     if (given.columns.count == 0 && !given.location)
         error_raise("UNABLE_TO_INFER_SCHEMA", "The table needs columns, a LOCATION or a query.");
     return complete_table(query, given.columns.count == 0 || may_adopt ? adopt_files(query, given) : given);
@@ -330,8 +330,7 @@ static const CatalogObject *check_name_free(const CatalogRun *run, Store *store,
 }
 
 static void check_folder_free(const CatalogRun *run, const char *folder, const CatalogObject *old) {
-    if ((old && strcmp(old->folder, folder) == 0) || is_unclaimed(run->scope, folder) ||
-        !folder_has_data(run->scope, folder))
+    if ((old && strcmp(old->folder, folder) == 0) || is_unclaimed(run, folder) || !folder_has_data(run->query, folder))
         return;
     error_raise(
         "LOCATION_ALREADY_EXISTS",
@@ -374,11 +373,12 @@ void run_create_table(const CatalogRun *run) {
         commit_lock(write.commit);
         check_folder_free(run, folder, old);
         write_remove_matching(&write, (NameList){0});
-        if (is_managed && !old) mark_unclaimed(run->scope, folder);
+        if (is_managed && !old) mark_unclaimed(run, folder);
         write_publish(&write);
     }
+    const char *mark = path_join(query->arena, folder, UNCLAIMED_NAME);
     store_commit(store);
-    if (writes) unlink(path_join(query->arena, folder, UNCLAIMED_NAME));
+    if (writes) fs_detached(query->settings, true, remove_file, (void *)mark, NULL);
     if (old_has_moved) delete_files(run, old);
 }
 

@@ -7,7 +7,7 @@
 #include "func/func.h"
 #include "session/catalog.h"
 #include "session/write.h"
-#include "storage/local.h"
+#include "storage/file_system.h"
 
 static bool is_datetime(const Type *type) {
     return type->id == TYPE_DATE || type->id == TYPE_TIMESTAMP || type->id == TYPE_TIMESTAMP_NTZ;
@@ -87,12 +87,12 @@ static const CatalogObject *files_as_table(const CatalogRun *run) {
     const Table *files = plan->table;
     if (plan->kind == PLAN_SCAN && table_is_delta(files))
         error_raise("UNSUPPORTED_INSERT.NOT_ALLOWED", "Delta tables can only be read.");
-    struct stat status;
+    FileStatus status;
     if (plan->kind != PLAN_SCAN || files->paths.count != 1 || options_find(files->options, "basePath") ||
-        !local_stat(path_local(query->arena, files->paths.items[0]), &status) || !S_ISDIR(status.st_mode))
+        !fs_stat(query, query->arena, path_normal(query->arena, files->paths.items[0]), &status) || !status.is_folder)
         error_raise("UNSUPPORTED_INSERT.NOT_ALLOWED", "Only a table, or a view of one folder, can be written to.");
     CatalogObject *table = arena_new(query->arena, CatalogObject);
-    table->folder = path_local(query->arena, files->paths.items[0]);
+    table->folder = path_normal(query->arena, files->paths.items[0]);
     table->definition = (ObjectDefinition){.format = file_format_name(files->format), .options = files->options};
     for (uint32_t i = 0; i < files->fields.count; i++) {
         ColumnDefinition column = {files->fields.items[i].name, files->fields.items[i].type};
@@ -124,17 +124,20 @@ static bool overwrites_dynamically(const Query *query, const ObjectDefinition *d
            (mode ? strcasecmp(mode, "dynamic") == 0 : query->settings->overwrite_mode == OVERWRITE_DYNAMIC);
 }
 
+/* Without links, and on a store without the scheme, which has several spellings. NULL if it does not exist. */
+static const char *comparable_path(Arena *arena, const char *path) {
+    return path_is_remote(path) ? strchr(path, ':') : realpath(path, arena_alloc(arena, PATH_MAX));
+}
+
 /* Overwriting such a folder is never meant, and would delete far more than a table. */
 static void refuse_vital_folder(Query *query, const char *folder) {
-    char target[PATH_MAX], vital[PATH_MAX];
-    if (!realpath(folder, target)) return;
-    size_t length = strcmp(target, "/") == 0 ? 0 : strlen(target);
-    const char *places[][2] = {{".", "the current folder"}, {warehouse_folder(query), "the warehouse"}};
-    for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
-        if (!realpath(places[i][0], vital) || strncmp(vital, target, length) != 0 ||
-            (vital[length] && vital[length] != '/'))
-            continue;
-        if (folder_has_data(query->arena, folder))
+    const char *target = comparable_path(query->arena, folder);
+    const char *root = path_is_remote(folder) && !*path_in_store(folder) ? folder : "/";
+    const char *places[][2] = {
+        {".", "the current folder"}, {warehouse_folder(query), "the warehouse"}, {root, "the root of its file system"}};
+    for (size_t i = 0; target && i < ARRAY_COUNT(places); i++) {
+        const char *vital = comparable_path(query->arena, places[i][0]);
+        if (vital && path_below(target, vital) && folder_has_data(query, folder))
             error_raise("UNSUPPORTED_OVERWRITE.PATH", "Cannot overwrite %s: it is or holds %s.", folder, places[i][1]);
     }
 }
@@ -212,14 +215,14 @@ void run_write_folder(const CatalogRun *run) {
     ObjectDefinition definition = definition_for_plan(query, run->catalog->definition, plan, &values);
     const char *folder = definition.location;
     if (!folder) error_raise("INVALID_OPTIONS", "The folder to write to needs a path.");
-    struct stat status;
-    if (!may_write_over(mode, folder, local_stat(folder, &status))) return;
+    bool needs_free_path = mode == WRITE_ERROR_IF_EXISTS || mode == WRITE_IGNORE;
+    if (needs_free_path && !may_write_over(mode, folder, fs_exists(query, query->arena, folder))) return;
     bool is_dynamic = overwrites_dynamically(query, &definition);
     if (mode == WRITE_OVERWRITE && !is_dynamic) refuse_vital_folder(query, folder);
 
     StagedWrite write = write_stage(run, folder, &definition, plan, values);
     commit_lock(write.commit);
-    if (!may_write_over(mode, folder, folder_has_data(query->arena, folder))) return;
+    if (needs_free_path && !may_write_over(mode, folder, folder_has_data(query, folder))) return;
     if (mode == WRITE_OVERWRITE && is_dynamic)
         write_remove_rewritten(&write);
     else if (mode == WRITE_OVERWRITE)

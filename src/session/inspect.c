@@ -2,7 +2,6 @@
 #include "base/names.h"
 #include "session/catalog.h"
 #include "session/commands.h"
-#include "storage/commit.h"
 
 void run_show_databases(const CatalogRun *run) {
     Arena *arena = run->query->arena;
@@ -98,7 +97,6 @@ void run_show_partitions(const CatalogRun *run) {
     NameList names = {0}, cells = {0};
     if (run->catalog->partitions.count)
         names = partition_spec_names(run, fields, run->catalog->partitions.items[0], NULL);
-    commit_finish_pending(query, table->folder);
     PartitionFolderList folders = object_partitions(query, table, names);
     list_each (folder, folders) PUSH_ROW(query->arena, &cells, folder->path);
     names_sort(cells);

@@ -8,7 +8,7 @@
 #include "base/names.h"
 #include "eval/eval.h"
 #include "func/func.h"
-#include "storage/local.h"
+#include "storage/file_system.h"
 
 static const char *lower_case(Arena *arena, const char *text) {
     char *lower = arena_strdup(arena, text);
@@ -41,7 +41,7 @@ const char *object_label(Query *query, ObjectName name) {
 }
 
 const char *warehouse_folder(Query *query) {
-    return path_absolute(query->arena, path_local(query->arena, query->settings->warehouse_directory));
+    return path_absolute(query->arena, path_normal(query->arena, query->settings->warehouse_directory));
 }
 
 Store *catalog_read(Query *query, Arena *scope) {
@@ -53,7 +53,7 @@ Store *catalog_change(Query *query, Arena *scope) {
 }
 
 const char *object_folder(Query *query, const ObjectDefinition *definition, const char *parent, const char *name) {
-    return definition->location ? path_local(query->arena, definition->location)
+    return definition->location ? path_normal(query->arena, definition->location)
                                 : path_join(query->arena, parent, name);
 }
 
@@ -160,30 +160,43 @@ FieldList object_partition_fields(Arena *arena, const ObjectDefinition *definiti
     return (FieldList){fields.items + fields.count - count, count};
 }
 
-Option dropped_property(Arena *arena, const CatalogObject *table, const char *relative_folder) {
-    struct stat status;
-    bool exists = local_stat(path_join(arena, table->folder, relative_folder), &status);
-    return (Option){arena_printf(arena, DROPPED_PROPERTY "%s", relative_folder),
-                    exists ? arena_printf(arena, "%lld", (long long)timespec_nanos(status.st_mtim)) : NULL};
+/* The folder's time of modification, or on a store a digest of its files. NULL if it has gone. */
+static const char *folder_state(Query *query, const char *folder) {
+    Arena *arena = query->arena;
+    FileStatus status;
+    if (!path_is_remote(folder))
+        return fs_stat(query, arena, folder, &status) ? arena_printf(arena, "%lld", (long long)status.modified_nanos)
+                                                      : NULL;
+    FolderContent content = fs_list(query, arena, folder);
+    uint64_t digest = 0;
+    list_each (entry, content.entries)
+        digest += hash_u64(hash_bytes(entry->name, strlen(entry->name)) + entry->status->size);
+    return content.exists ? arena_printf(arena, "%llu", (unsigned long long)digest) : NULL;
 }
 
-bool property_drops_partition(Arena *arena, const CatalogObject *table, Option property) {
+Option dropped_property(Query *query, const CatalogObject *table, const char *relative_folder) {
+    return (Option){arena_printf(query->arena, DROPPED_PROPERTY "%s", relative_folder),
+                    folder_state(query, path_join(query->arena, table->folder, relative_folder))};
+}
+
+bool property_drops_partition(Query *query, const CatalogObject *table, Option property) {
     if (strncmp(property.key, DROPPED_PROPERTY, strlen(DROPPED_PROPERTY)) != 0) return false;
-    const char *now = dropped_property(arena, table, property.key + strlen(DROPPED_PROPERTY)).value;
+    const char *now = dropped_property(query, table, property.key + strlen(DROPPED_PROPERTY)).value;
     return now && strcmp(now, property.value) == 0;
 }
 
-static NameList dropped_folders(Arena *arena, const CatalogObject *table) {
+static NameList dropped_folders(Query *query, const CatalogObject *table) {
+    Arena *arena = query->arena;
     NameList folders = {0};
     list_each (property, table->definition.properties)
-        if (property_drops_partition(arena, table, *property))
+        if (property_drops_partition(query, table, *property))
             list_push(arena, &folders, path_join(arena, table->folder, property->key + strlen(DROPPED_PROPERTY)));
     return folders;
 }
 
 PartitionFolderList object_partitions(Query *query, const CatalogObject *table, NameList names) {
     Arena *arena = query->arena;
-    NameList dropped = dropped_folders(arena, table);
+    NameList dropped = dropped_folders(query, table);
     PartitionFolderList matching = {0};
     PartitionFolderList all =
         partition_folders(query, table->folder, object_partition_fields(arena, &table->definition), (NameList){0});
@@ -203,7 +216,7 @@ const Table *object_open(Query *query, const CatalogObject *table) {
                       .options = table->definition.options,
                       .schema = &fields,
                       .in_catalog = true,
-                      .excluded = dropped_folders(arena, table),
+                      .excluded = dropped_folders(query, table),
                       .partition_field_count = table->definition.partition_columns.count};
     list_push(arena, &spec.paths, table->folder);
     return table_open_spec(query, &spec);

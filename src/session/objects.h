@@ -64,8 +64,8 @@ const char *object_folder(Query *query, const ObjectDefinition *definition, cons
 FieldList object_fields(Arena *arena, const ObjectDefinition *definition);
 FieldList object_partition_fields(Arena *arena, const ObjectDefinition *definition);
 /* The property that marks a partition as dropped now. Its value is NULL if the folder has gone. */
-Option dropped_property(Arena *arena, const CatalogObject *table, const char *relative_folder);
-bool property_drops_partition(Arena *arena, const CatalogObject *table, Option property);
+Option dropped_property(Query *query, const CatalogObject *table, const char *relative_folder);
+bool property_drops_partition(Query *query, const CatalogObject *table, Option property);
 /* The partitions that match the names, but for dropped ones. */
 PartitionFolderList object_partitions(Query *query, const CatalogObject *table, NameList names);
 const Table *object_open(Query *query, const CatalogObject *table);

@@ -17,7 +17,7 @@
 #include "profile/progress_bar.h"
 #include "session/catalog.h"
 #include "session/commands.h"
-#include "storage/local.h"
+#include "storage/file_system.h"
 
 /* The pauses between attempts add up to longer than a file stays under suspicion of being half written. */
 enum { MAX_ATTEMPTS = 20, RETRY_STEP_MICROS = 500 };

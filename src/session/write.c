@@ -7,7 +7,7 @@
 #include "catalog/partition_folders.h"
 #include "exec/write.h"
 #include "func/func.h"
-#include "storage/local.h"
+#include "storage/file_system.h"
 
 /* What the top of a plan asked for. The keys are columns of the plan that is left. */
 typedef struct Arrangement {
@@ -247,7 +247,8 @@ static bool will_have_files(const StagedWrite *write, const PartitionFolder *fol
     if (folder->is_new) return true;
     list_each (path, write->emptied)
         if (strcmp(*path, folder->path) == 0) return false;
-    return !write->replaces_all && partition_folder_has_files(write->query->arena, write->folder, folder);
+    return !write->replaces_all &&
+           folder_has_data(write->query, path_join(write->query->arena, write->folder, folder->path));
 }
 
 /* Empty partitions do not count, and the partition of NULLs has no age. */
@@ -272,12 +273,4 @@ void write_publish(StagedWrite *write) {
     int64_t kept_count = options_count(write->definition->properties, RETENTION_PROPERTY, 0);
     if (kept_count > 0 && write->partitions.count) apply_retention(write, kept_count);
     commit_publish(write->commit);
-}
-
-bool folder_has_data(Arena *arena, const char *folder) {
-    FolderEntryList entries;
-    local_list(arena, folder, &entries);
-    list_each (entry, entries)
-        if (!name_is_hidden(entry->name)) return true;
-    return false;
 }

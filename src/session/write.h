@@ -29,6 +29,3 @@ void write_remove_matching(StagedWrite *write, NameList names);
 void write_remove_rewritten(StagedWrite *write);
 /* Also removes the partitions that the table's retention no longer keeps. */
 void write_publish(StagedWrite *write);
-
-/* Whether the folder holds anything that is not hidden. */
-bool folder_has_data(Arena *arena, const char *folder);

@@ -3,156 +3,63 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/names.h"
+#include "storage/commit_record.h"
 #include "storage/local.h"
-#include "storage/modify.h"
+#include "storage/lock.h"
+#include "storage/uploads.h"
 
-#define RECORD_HEADER "miter commit 1"
-#define STAGING_PREFIX ".miter-staging-"
-/* Where a commit's files wait inside the staging folder. The name keeps them out of other engines' globs. */
-#define STAGED_NAME ".%u"
+/* On a store, a staging folder that has gained no file for this long is a dead writer's. */
+#define DEAD_STAGING_NANOS (NANOS_PER_SECOND * 24 * 3600)
+
+enum { FINISH_ATTEMPTS = 3, S3_MAX_KEY_BYTES = 1024 };
 
 struct StagedFile {
-    uint32_t number;
+    Commit *commit;
+    uint64_t number, size;
     const char *path;
-    int *descriptor;
+    int *descriptor; /* For a store, of a nameless local file, which is sent when it is closed. */
 };
 
-typedef struct AddedFile {
-    const StagedFile *file;
+typedef struct Removal {
     const char *relative_path;
-} AddedFile;
+    bool keep_folders;
+} Removal;
+typedef LIST(Removal) RemovalList;
 
 struct Commit {
     Query *query;
     Arena *arena;
-    const char *folder, *staging_name, *staging;
+    const char *staging;
+    Uploads *uploads; /* NULL for a local folder. */
+    atomic_uint_fast64_t next_number;
+    uint64_t first_number;
+
+    CommitRecord record; /* Has only the added files until it is published. */
+    RemovalList removals;
+    FolderLock *lock;
     bool made_folder, published;
-    LIST(AddedFile) added;
-    atomic_uint file_count;
-    NameList removed_files, removed_folders; /* A folder comes after those in it. */
 };
 
-/* A record is a run of zero-terminated strings: the header, the staging folder's name, and one per step. */
-static void add_step(Buffer *record, const char *kind, const char *path) {
-    buffer_puts(record, kind);
-    buffer_append(record, path, strlen(path) + 1);
+static void apply_pending(const Query *query, Arena *arena, const char *folder, FolderLock *lock) {
+    const CommitRecord *record = record_read(query, arena, folder);
+    if (record) record_apply(query, arena, record, lock);
 }
 
-static bool stays_inside(const char *path) {
-    return path[0] && path[0] != '/' && strcmp(path, "..") != 0 && strncmp(path, "../", 3) != 0 &&
-           !strstr(path, "/../") && !path_has_suffix(path, "/..");
-}
-
-static _Noreturn void raise_damaged(const char *folder) {
-    error_raise("INVALID_COMMIT_RECORD", "The record %s/%s is damaged, or from a later version of miter.", folder,
-                COMMIT_RECORD_NAME);
-}
-
-static NameList read_record(Arena *arena, const char *folder) {
-    NameList strings = {0};
-    LocalFile *file = arena_new(arena, LocalFile);
-    if (!local_file_open(arena, path_join(arena, folder, COMMIT_RECORD_NAME), file)) return strings;
-    size_t size = file->source.size;
-    char *bytes = arena_calloc(arena, size + 1);
-    byte_source_read(&file->source, 0, size, bytes);
-    for (size_t at = 0; at < size; at += strlen(bytes + at) + 1) list_push(arena, &strings, bytes + at);
-    if (strings.count < 3 || strcmp(strings.items[0], RECORD_HEADER) != 0 ||
-        strncmp(strings.items[1], STAGING_PREFIX, strlen(STAGING_PREFIX)) != 0 || strchr(strings.items[1], '/') ||
-        strcmp(strings.items[--strings.count], "end") != 0)
-        raise_damaged(folder);
-    for (uint32_t i = 2; i < strings.count; i++) {
-        const char *space = strchr(strings.items[i], ' ');
-        if (!space || !strchr("AFD", strings.items[i][0]) || !stays_inside(space + 1)) raise_damaged(folder);
-    }
-    return strings;
-}
-
-/* Does nothing if the step was done before. */
-static void apply_step(Arena *arena, const char *staging, const char *step, const char *path) {
-    if (step[0] == 'F' && unlink(path) != 0 && errno != ENOENT && errno != ENOTDIR) local_raise("delete", path);
-    /* A folder stays if it has gained files. */
-    if (step[0] == 'D' && rmdir(path) != 0 && errno != ENOENT && errno != ENOTEMPTY && errno != ENOTDIR)
-        local_raise("delete", path);
-    if (step[0] != 'A') return;
-    const char *staged = arena_printf(arena, "%s/" STAGED_NAME, staging, (unsigned)strtoul(step + 1, NULL, 10));
-    struct stat status;
-    if (!local_stat(staged, &status)) return;
-    local_make_folder(arena, path_parent(arena, path));
-    if (rename(staged, path) != 0) local_raise("move a file to", path);
-}
-
-static void sync_folders(NameList folders) {
-    names_sort(folders);
-    struct stat status;
-    for (uint32_t i = 0; i < folders.count; i++)
-        if ((i == 0 || strcmp(folders.items[i - 1], folders.items[i]) != 0) && local_stat(folders.items[i], &status))
-            local_sync(folders.items[i]);
-}
-
-/* Needs the folder's lock. */
-static void apply_record(Arena *arena, const char *folder) {
-    NameList record = read_record(arena, folder), touched = {0};
-    if (record.count == 0) return;
-    const char *staging = path_join(arena, folder, record.items[1]);
-    for (uint32_t i = 2; i < record.count; i++) {
-        const char *relative_path = strchr(record.items[i], ' ') + 1;
-        const char *path = path_join(arena, folder, relative_path);
-        apply_step(arena, staging, record.items[i], path);
-        for (const char *level = relative_path; level; level = strchr(level + 1, '/')) {
-            path = path_parent(arena, path);
-            list_push(arena, &touched, path);
-        }
-    }
-    sync_folders(touched);
-    const char *path = path_join(arena, folder, COMMIT_RECORD_NAME);
-    if (unlink(path) != 0) local_raise("delete", path);
-    local_remove_tree(staging);
-}
-
-static bool has_record(const char *folder) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, COMMIT_RECORD_NAME);
-    struct stat status;
-    return lstat(path, &status) == 0;
-}
-
-typedef struct Pending {
-    Query *query;
-    Arena *arena;
-    const char *folder;
-} Pending;
-
-static void finish_pending(void *argument) {
-    const Pending *pending = argument;
-    if (!local_lock(pending->query, pending->arena, pending->folder)) return;
-    apply_record(pending->arena, pending->folder);
-    if (has_record(pending->folder)) raise_damaged(pending->folder);
-}
-
-void commit_finish_pending(Query *query, const char *folder) {
-    if (!has_record(folder)) return;
-    Pending pending = {query, arena_create(query->arena), folder};
-    Error error;
-    bool finished = error_catch(finish_pending, &pending, &error);
-    arena_destroy(pending.arena);
-    query_check(query);
-    if (!finished)
-        error_raise(error.class_name, "An interrupted write to %s could not be finished. %s", folder, error.message);
+static bool is_staging(const FolderEntry *entry) {
+    return entry->is_folder && strncmp(entry->name, STAGING_PREFIX, strlen(STAGING_PREFIX)) == 0;
 }
 
 /* A live writer holds the lock of its staging folder. Needs the table's lock, under which those are made. */
-static void clear_dead_staging(Arena *arena, const char *folder) {
-    FolderEntryList entries;
-    local_list(arena, folder, &entries);
-    list_each (entry, entries) {
-        if (strncmp(entry->name, STAGING_PREFIX, strlen(STAGING_PREFIX)) != 0) continue;
+static void clear_dead_local_staging(const Query *query, Arena *arena, const char *folder) {
+    FolderContent content = fs_list(query, arena, folder);
+    list_each (entry, content.entries) {
+        if (!is_staging(entry)) continue;
         const char *path = path_join(arena, folder, entry->name);
         int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (descriptor < 0) continue;
@@ -161,67 +68,151 @@ static void clear_dead_staging(Arena *arena, const char *folder) {
     }
 }
 
+/* Needs the table's lock, and no pending record. A writer that was only slow finds its files gone, and fails. */
+static void clear_dead_remote_staging(const Commit *commit, Arena *arena, FolderContent content) {
+    list_each (entry, content.entries) {
+        if (!is_staging(entry) || strcmp(entry->name, commit->record.staging_name) == 0) continue;
+        const char *path = path_join(arena, commit->record.folder, entry->name);
+        FolderContent staged = fs_list(commit->query, arena, path);
+        bool is_dead = staged.entries.count > 0;
+        list_each (file, staged.entries) is_dead &= file->status->age_nanos > DEAD_STAGING_NANOS;
+        if (is_dead) fs_remove_tree(commit->query, arena, path);
+    }
+}
+
+static void remove_remote_traces(void *argument, const Query *query, Arena *arena) {
+    const Commit *commit = argument;
+    fs_remove_tree(query, arena, commit->staging);
+    if (!commit->made_folder) return;
+    fs_remove_folder(query, arena, path_join(arena, commit->record.folder, CLAIMS_NAME));
+    fs_remove_folder(query, arena, commit->record.folder);
+}
+
 static void abandon(void *resource) {
-    const Commit *commit = resource;
+    Commit *commit = resource;
     if (commit->published) return;
+    if (commit->uploads) {
+        fs_detached(commit->query->settings, true, remove_remote_traces, commit, NULL);
+        return;
+    }
     local_remove_tree(commit->staging);
-    if (commit->made_folder) rmdir(commit->folder);
+    if (commit->made_folder) rmdir(commit->record.folder);
 }
 
 /* A write to one partition's folder must not overtake a commit of its table. */
 static void finish_pending_above(const Commit *commit) {
-    for (const char *path = commit->folder; strchr(path_name(path), '=');) {
+    for (const char *path = commit->record.folder; strchr(path_name(path), '=');) {
         path = path_parent(commit->arena, path);
-        commit_finish_pending(commit->query, path);
+        if (record_settle(commit->query, commit->arena, path))
+            error_raise("FAILED_FILE_OPERATION", "An interrupted write to %s could not be finished.", path);
     }
 }
 
 /* False if another writer, giving up, removed the folder meanwhile. */
-static bool make_staging(Commit *commit, Arena *scratch) {
-    commit->made_folder = local_make_folder(scratch, commit->folder);
-    if (!local_lock(commit->query, scratch, commit->folder)) return false;
-    apply_record(scratch, commit->folder);
-    clear_dead_staging(scratch, commit->folder);
-    if (mkdir(commit->staging, 0777) != 0 && errno != ENOENT) local_raise("write to", commit->folder);
+static bool make_local_staging(Commit *commit, Arena *scratch) {
+    const char *folder = commit->record.folder;
+    arena_reset(scratch);
+    commit->made_folder = local_make_folder(scratch, folder);
+    FolderLock *lock = fs_lock(commit->query, scratch, folder);
+    if (!lock) return false;
+    apply_pending(commit->query, scratch, folder, lock);
+    clear_dead_local_staging(commit->query, scratch, folder);
+    if (mkdir(commit->staging, 0777) != 0 && errno != ENOENT) local_raise("write to", folder);
     return local_lock(commit->query, commit->arena, commit->staging);
+}
+
+static void check_remote_folder(Commit *commit, Arena *scratch) {
+    FileStatus status;
+    commit->made_folder = !fs_stat(commit->query, scratch, commit->record.folder, &status);
+    if (!commit->made_folder && !status.is_folder)
+        error_raise("FAILED_FILE_OPERATION", "Cannot write to %s: it is a file, not a folder.", commit->record.folder);
+}
+
+static Commit *commit_new(Query *query, Arena *arena, const char *staging) {
+    Commit *commit = arena_new(arena, Commit);
+    *commit = (Commit){query, arena, staging, .record = {path_parent(arena, staging), path_name(staging)}};
+    return commit;
 }
 
 Commit *commit_begin(Query *query, Arena *arena, const char *folder) {
     char uuid[UUID_TEXT_BYTES];
     random_uuid(uuid);
-    Commit *commit = arena_new(arena, Commit);
-    *commit = (Commit){.query = query, .arena = arena, .folder = folder};
-    commit->staging_name = arena_printf(arena, STAGING_PREFIX "%s", uuid);
-    commit->staging = path_join(arena, folder, commit->staging_name);
+    Commit *commit = commit_new(query, arena, path_join(arena, folder, arena_printf(arena, STAGING_PREFIX "%s", uuid)));
     arena_on_release(arena, abandon, commit);
     finish_pending_above(commit);
     Arena *scratch = arena_create(arena);
-    if (!make_staging(commit, scratch)) {
-        arena_reset(scratch);
-        if (!make_staging(commit, scratch)) local_raise("write to", folder);
+    if (path_is_remote(folder)) {
+        check_remote_folder(commit, scratch);
+        commit->uploads = uploads_create(query, arena);
+    } else if (!make_local_staging(commit, scratch)) {
+        if (!make_local_staging(commit, scratch)) local_raise("write to", folder);
     }
     arena_destroy(scratch);
     return commit;
 }
 
-StagedFile *commit_create_file(Commit *commit, Arena *arena) {
+const char *commit_staging(const Commit *commit) {
+    return path_absolute(commit->arena, commit->staging);
+}
+
+Commit *commit_join(Query *query, Arena *arena, const char *staging) {
+    Commit *commit = commit_new(query, arena, arena_strdup(arena, staging));
+    commit->next_number = commit->first_number = random_number() >> 1;
+    if (path_is_remote(staging)) commit->uploads = uploads_create(query, arena);
+    return commit;
+}
+
+void commit_flush(Commit *commit) {
+    if (commit->uploads) {
+        uploads_finish(commit->uploads);
+        return;
+    }
+    for (uint64_t number = commit->first_number; number < commit->next_number; number++)
+        fs_sync(staged_path(commit->arena, commit->staging, number));
+}
+
+static StagedFile *staged_file_new(Commit *commit, Arena *arena, uint64_t number) {
     StagedFile *file = arena_new(arena, StagedFile);
-    file->number = atomic_fetch_add(&commit->file_count, 1);
-    file->path = arena_printf(arena, "%s/" STAGED_NAME, commit->staging, file->number);
+    *file = (StagedFile){commit, number, .path = staged_path(arena, commit->staging, number)};
+    return file;
+}
+
+StagedFile *commit_adopt(Commit *commit, uint64_t number) {
+    return staged_file_new(commit, commit->arena, number);
+}
+
+uint64_t staged_file_number(const StagedFile *file) {
+    return file->number;
+}
+
+/* What errors name when the local disk fails. */
+static const char *written_place(const StagedFile *file) {
+    return file->commit->uploads ? file->commit->query->settings->local_directory : file->path;
+}
+
+StagedFile *commit_create_file(Commit *commit, Arena *arena) {
+    StagedFile *file = staged_file_new(commit, arena, atomic_fetch_add(&commit->next_number, 1));
     file->descriptor = local_descriptor(arena);
-    *file->descriptor = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (*file->descriptor < 0) local_raise("create", file->path);
+    *file->descriptor = commit->uploads ? local_nameless_file(written_place(file))
+                                        : open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (*file->descriptor < 0) local_raise(commit->uploads ? "create a file in" : "create", written_place(file));
     return file;
 }
 
 void staged_file_write(StagedFile *file, const void *bytes, size_t length) {
-    local_write(*file->descriptor, file->path, bytes, length);
+    local_write(*file->descriptor, written_place(file), bytes, length);
+    file->size += length;
     /* Starts the disk now, so that the commit has little left to wait for. */
     enum { WRITE_BACK_BYTES = 256 << 10 };
-    if (length >= WRITE_BACK_BYTES) sync_file_range(*file->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (length >= WRITE_BACK_BYTES && !file->commit->uploads)
+        sync_file_range(*file->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 void staged_file_close(StagedFile *file) {
+    if (file->commit->uploads) {
+        uploads_add(file->commit->uploads, file->descriptor, file->size, file->path);
+        return;
+    }
     int descriptor = *file->descriptor;
     *file->descriptor = -1;
     sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -229,38 +220,43 @@ void staged_file_close(StagedFile *file) {
 }
 
 void commit_lock(Commit *commit) {
-    if (!local_lock(commit->query, commit->arena, commit->folder)) local_raise("lock", commit->folder);
-    apply_record(commit->arena, commit->folder);
-}
-
-static void check_writable(const char *folder) {
-    struct stat status;
-    if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode)) {
-        errno = ENOTDIR;
-        local_raise("write to", folder);
+    const char *folder = commit->record.folder;
+    if (commit->uploads) uploads_finish(commit->uploads);
+    commit->lock = fs_lock(commit->query, commit->arena, folder);
+    if (!commit->lock) local_raise("lock", folder);
+    if (!commit->uploads) {
+        apply_pending(commit->query, commit->arena, folder, commit->lock);
+        return;
     }
-    if (access(folder, W_OK | X_OK) != 0 && errno != ENOENT) local_raise("write to", folder);
+    FolderContent content = fs_list(commit->query, commit->arena, folder);
+    if (folder_find(content, COMMIT_RECORD_NAME)) apply_pending(commit->query, commit->arena, folder, commit->lock);
+    clear_dead_remote_staging(commit, commit->arena, content);
 }
 
 /* Whatever would keep the file from its place must be found before the commit point. */
 void commit_add(Commit *commit, const StagedFile *file, const char *relative_path) {
-    const char *path = path_join(commit->arena, commit->folder, relative_path);
+    const char *path = path_join(commit->arena, commit->record.folder, relative_path);
+    PathKind kind = path_kind(path);
+    bool is_too_long = kind == PATH_S3 ? strlen(path_in_store(path)) > S3_MAX_KEY_BYTES : strlen(path) >= PATH_MAX;
     const char *name = relative_path;
     for (const char *slash; (slash = strchr(name, '/')); name = slash + 1) {
-        if (slash - name > NAME_MAX || strlen(path) >= PATH_MAX)
+        if (slash - name > NAME_MAX || is_too_long)
             error_raise("INVALID_PARTITION_VALUE", "The folder name %.60s... is too long for the file system.", name);
-        check_writable(arena_strndup(commit->arena, path, strlen(path) - strlen(slash)));
+        if (kind == PATH_LOCAL) local_check_writable(arena_strndup(commit->arena, path, strlen(path) - strlen(slash)));
     }
-    list_push(commit->arena, &commit->added, {file, relative_path});
+    if (is_too_long) error_raise("INVALID_LOCATION", "The path %s is too long for the file system.", path);
+    list_push(commit->arena, &commit->record.steps, {STEP_ADD, relative_path, file->number});
 }
 
 void commit_withdraw(Commit *commit, const char *relative_folder) {
-    size_t length = strlen(relative_folder);
     uint32_t kept = 0;
-    list_each (added, commit->added)
-        if (strncmp(added->relative_path, relative_folder, length) != 0 || added->relative_path[length] != '/')
-            commit->added.items[kept++] = *added;
-    commit->added.count = kept;
+    list_each (added, commit->record.steps)
+        if (!path_below(relative_folder, added->path)) commit->record.steps.items[kept++] = *added;
+    commit->record.steps.count = kept;
+}
+
+void commit_remove(Commit *commit, const char *relative_path, bool keep_folders) {
+    list_push(commit->arena, &commit->removals, {relative_path, keep_folders});
 }
 
 /* What is not the table's data stays: other writers' work in progress, the catalog, a repository's own folder. */
@@ -269,70 +265,132 @@ static bool survives_overwrite(const char *name) {
     return strncmp(name, "_miter", 6) == 0 || strcmp(name, "_SUCCESS") == 0;
 }
 
-static void remove_tree(Commit *commit, const char *relative_path, bool keep_folders) {
+/* Adds the steps for the files in some folders, and returns the folders in those. */
+static RemovalList remove_level(Commit *commit, RemovalList folders) {
     Arena *arena = commit->arena;
-    bool is_top = relative_path[0] == 0;
-    const char *path = path_join(arena, commit->folder, relative_path);
-    struct stat status;
-    if (lstat(path, &status) != 0) return;
-    if (!S_ISDIR(status.st_mode)) {
-        list_push(arena, &commit->removed_files, relative_path);
-        return;
+    NameList paths = {0};
+    list_each (folder, folders) {
+        const char *top = commit->record.folder;
+        list_push(arena, &paths, *folder->relative_path ? path_join(arena, top, folder->relative_path) : top);
+        if (!commit->uploads) local_check_writable(paths.items[paths.count - 1]);
     }
-    check_writable(path);
-    FolderEntryList entries;
-    local_list(arena, path, &entries);
-    list_each (entry, entries) {
-        if (is_top && survives_overwrite(entry->name)) continue;
-        remove_tree(commit, is_top ? entry->name : path_join(arena, relative_path, entry->name), keep_folders);
+    const FolderContent *content = fs_list_all(commit->query, arena, paths);
+    RemovalList below = {0};
+    list_each (folder, folders) {
+        bool is_top = !*folder->relative_path;
+        list_each (entry, content->entries) {
+            if (is_top && survives_overwrite(entry->name)) continue;
+            const char *path = is_top ? entry->name : path_join(arena, folder->relative_path, entry->name);
+            if (entry->is_folder && !entry->is_link)
+                list_push(arena, &below, {path, folder->keep_folders});
+            else
+                list_push(arena, &commit->record.steps, {STEP_REMOVE_FILE, path});
+        }
+        content++;
     }
-    if (!is_top && !keep_folders) list_push(arena, &commit->removed_folders, relative_path);
+    return below;
 }
 
-void commit_remove(Commit *commit, const char *relative_path, bool keep_folders) {
-    remove_tree(commit, relative_path, keep_folders);
-    while (!keep_folders && strchr(relative_path, '/')) {
-        relative_path = path_parent(commit->arena, relative_path);
-        list_push(commit->arena, &commit->removed_folders, relative_path);
-    }
-}
-
-static void sync_file(void *argument, uint32_t task, uint32_t worker) {
-    local_sync(((const Commit *)argument)->added.items[task].file->path);
+/* Longer first, so a folder comes after those in it. */
+static int compare_folders(const void *a, const void *b) {
+    const char *left = *(const char *const *)a, *right = *(const char *const *)b;
+    return strlen(left) != strlen(right) ? COMPARE(strlen(right), strlen(left)) : strcmp(left, right);
 }
 
 /* Files are added before any is removed, so other engines never find the table empty. */
-static Buffer write_steps(const Commit *commit) {
-    Buffer record = {commit->arena};
-    add_step(&record, "", RECORD_HEADER);
-    add_step(&record, "", commit->staging_name);
-    list_each (added, commit->added) {
-        buffer_printf(&record, "A%u", added->file->number);
-        add_step(&record, " ", added->relative_path);
+static void add_removal_steps(Commit *commit) {
+    Arena *arena = commit->arena;
+    RemovalList level = {0};
+    NameList emptied = {0};
+    list_each (removal, commit->removals) {
+        const char *path = removal->relative_path;
+        if (*path && !commit->uploads && local_is_link(path_join(arena, commit->record.folder, path)))
+            list_push(arena, &commit->record.steps, {STEP_REMOVE_FILE, path});
+        else
+            list_push(arena, &level, *removal);
+        while (!removal->keep_folders && strchr(path, '/')) {
+            path = path_parent(arena, path);
+            list_push(arena, &emptied, path);
+        }
     }
-    list_each (path, commit->removed_files) add_step(&record, "F ", *path);
-    list_each (path, commit->removed_folders) add_step(&record, "D ", *path);
-    add_step(&record, "", "end");
-    return record;
+    for (; level.count; level = remove_level(commit, level))
+        list_each (folder, level)
+            if (*folder->relative_path && !folder->keep_folders) list_push(arena, &emptied, folder->relative_path);
+    if (emptied.count) qsort(emptied.items, emptied.count, sizeof *emptied.items, compare_folders);
+    list_each (path, emptied)
+        if (path == emptied.items || strcmp(path[-1], *path) != 0)
+            list_push(arena, &commit->record.steps, {STEP_REMOVE_FOLDER, *path});
+}
+
+static void sync_file(void *argument, uint32_t task, uint32_t worker) {
+    fs_sync(((const char *const *)argument)[task]);
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* After the commit point, a staged file that is missing counts as moved. */
+static void secure_staged_files(const Commit *commit) {
+    Arena *arena = commit->arena;
+    NameList staged = {0}, present = {0};
+    list_each (added, commit->record.steps)
+        list_push(arena, &staged, staged_path(arena, commit->staging, added->number));
+    if (!commit->uploads) {
+        tasks_run(commit->query, staged.count, sync_file, (void *)staged.items);
+        return;
+    }
+    uploads_finish(commit->uploads);
+    FolderContent content = staged.count ? fs_list(commit->query, arena, commit->staging) : (FolderContent){0};
+    list_each (entry, content.entries) list_push(arena, &present, entry->name);
+    names_sort(present);
+    list_each (path, staged) {
+        const char *name = path_name(*path);
+        if (!present.count || !bsearch(&name, present.items, present.count, sizeof name, compare_strings))
+            error_raise("FAILED_FILE_OPERATION", "The file %s vanished before it was committed.", *path);
+    }
+}
+
+static const char *draft_path(Arena *arena, const Commit *commit) {
+    return path_join(arena, commit->staging, ".record");
+}
+
+static void place_record(void *argument, const Query *query, Arena *arena) {
+    const Commit *commit = argument;
+    const char *folder = commit->record.folder, *path = path_join(arena, folder, COMMIT_RECORD_NAME);
+    /* A move whose answer was lost finds no file the second time. */
+    if (!fs_move(query, arena, draft_path(arena, commit), path) && !record_read(query, arena, folder))
+        error_raise("FAILED_FILE_OPERATION", "The folder %s vanished before it was committed.", commit->staging);
+}
+
+static void finish(void *argument, const Query *query, Arena *arena) {
+    const Commit *commit = argument;
+    fs_sync(commit->record.folder);
+    record_apply(query, arena, &commit->record, commit->lock);
 }
 
 void commit_publish(Commit *commit) {
     Arena *arena = commit->arena;
-    tasks_run(commit->query, commit->added.count, sync_file, commit);
-
-    Buffer record = write_steps(commit);
-    const char *draft = path_join(arena, commit->staging, ".record");
-    int *descriptor = local_descriptor(arena);
-    *descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (*descriptor < 0) local_raise("create", draft);
-    local_write(*descriptor, draft, record.data, record.length);
-    local_sync(draft);
-    local_sync(commit->staging);
+    const Settings *settings = commit->query->settings;
+    secure_staged_files(commit);
+    add_removal_steps(commit);
+    Buffer record = record_encode(arena, &commit->record);
+    fs_write(commit->query, arena, draft_path(arena, commit), record.data, record.length);
+    fs_sync(commit->staging);
     query_check(commit->query);
+    folder_lock_check(commit->lock);
 
-    if (rename(draft, path_join(arena, commit->folder, COMMIT_RECORD_NAME)) != 0)
-        local_raise("commit to", commit->folder);
-    commit->published = true;
-    local_sync(commit->folder);
-    apply_record(arena, commit->folder);
+    Error error;
+    bool is_placed = fs_detached(settings, false, place_record, commit, &error);
+    /* A request that failed may still take effect, and the record then needs its files. */
+    commit->published = is_placed || commit->uploads;
+    if (!commit->published) error_rethrow(&error);
+    if (!is_placed)
+        error_raise(ERROR_WRITE_NOT_FINISHED, "The write to %s is committed either wholly or not at all. %s",
+                    commit->record.folder, error.message);
+    /* Requests to a store have been tried often enough. */
+    for (int left = commit->uploads ? 1 : FINISH_ATTEMPTS; left > 0; left--)
+        if (fs_detached(settings, false, finish, commit, &error)) return;
+    error_raise(ERROR_WRITE_NOT_FINISHED, "The write to %s is committed; the next reader or writer finishes it. %s",
+                commit->record.folder, error.message);
 }

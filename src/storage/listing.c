@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include "storage/commit.h"
+#include "storage/commit_record.h"
+#include "storage/local.h"
 
 /* How long to try for a consistent look at a table that keeps changing. */
 #define SETTLE_LIMIT_NANOS INT64_C(20000000000)
@@ -14,6 +14,8 @@
 
 /* From this attempt at a statement on, all files are opened at once, so that no later step can miss one. */
 enum { OPEN_ALL_FROM_ATTEMPT = 2 };
+/* Bounds the memory of answers that wait to be taken in. */
+enum { FOLDERS_AT_ONCE = 512 };
 
 struct Listing {
     Query *query;
@@ -25,12 +27,15 @@ struct Listing {
     bool missed;          /* The walk met something that had vanished. */
     bool saw_newer;       /* The walk listed a folder that may have changed since the pinned moment. */
     bool spoiled;         /* The tree has grown by something that the pinned moment may not have had. */
+
+    bool is_remote, has_ever_missed;
+    FolderEntryList *expansions;           /* Per path, from the last look. */
+    LIST(const CommitRecord *) unfinished; /* Commits that could not be finished, and are read as if they were. */
+    bool unfinished_changed;
 };
 
 static int64_t now_nanos(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timespec_nanos(now);
+    return wall_clock_micros() * 1000;
 }
 
 static bool is_clearly_before(int64_t file_nanos, int64_t moment_nanos) {
@@ -42,52 +47,85 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 static bool same_entry(const FolderEntry *a, const FolderEntry *b) {
-    return a->inode == b->inode && a->is_folder == b->is_folder && strcmp(a->name, b->name) == 0;
+    return a->identity == b->identity && a->is_folder == b->is_folder && strcmp(a->name, b->name) == 0;
 }
 
 static bool passes_name_filter(const Listing *listing, const char *name) {
     return !listing->options.name_filter || fnmatch(listing->options.name_filter, name, 0) == 0;
 }
 
+/* On a store, a path that was found is looked up again only if something has vanished: a folder's own listing shows
+ * changes, and a file is pinned to its version. */
+static void expand_path(void *argument, uint32_t task, uint32_t worker) {
+    Listing *listing = argument;
+    const char *pattern = listing->options.paths.items[task];
+    FolderEntryList *found = &listing->expansions[task];
+    if (path_is_remote(pattern) && !listing->has_ever_missed && found->count == 1 && found->items->name == pattern)
+        return;
+    *found = fs_expand(listing->query, listing->is_remote ? arena_create(listing->arena) : listing->scratch, pattern);
+}
+
 static FolderEntryList expand_paths(Listing *listing) {
+    NameList paths = listing->options.paths;
+    if (listing->is_remote) fs_tasks_run(listing->query, true, paths.count, expand_path, listing);
     FolderEntryList entries = {0};
-    list_each (pattern, listing->options.paths) {
-        NameList paths = local_expand(listing->scratch, *pattern);
-        if (paths.count == 0 && !listing->options.may_be_missing)
-            error_raise("PATH_NOT_FOUND", "Path does not exist: %s.", *pattern);
-        list_each (path, paths) {
-            struct stat status;
-            if (!local_stat(*path, &status)) continue;
-            bool is_folder = S_ISDIR(status.st_mode);
-            if (is_folder || passes_name_filter(listing, path_name(*path)))
-                list_push(listing->scratch, &entries, {*path, status.st_ino, is_folder});
-        }
+    for (uint32_t i = 0; i < paths.count; i++) {
+        if (!listing->is_remote) expand_path(listing, i, 0);
+        if (listing->expansions[i].count == 0 && !listing->options.may_be_missing)
+            error_raise("PATH_NOT_FOUND", "Path does not exist: %s.", paths.items[i]);
+        list_each (entry, listing->expansions[i])
+            if (entry->is_folder || passes_name_filter(listing, path_name(entry->name)))
+                list_push(listing->scratch, &entries, *entry);
     }
     return entries;
 }
 
-/* The visible entries, on scratch. Waits for a commit that is under way in the folder, or finishes it. */
-static FolderEntryList read_entries(Listing *listing, Folder *folder) {
-    if (folder == &listing->top) return expand_paths(listing);
-    int64_t now = now_nanos();
-    struct stat status;
-    FolderEntryList entries = {0}, visible = {0};
-    folder->changed_nanos = 0;
-    if (!local_stat(folder->path, &status) || !local_list(listing->scratch, folder->path, &entries)) {
-        listing->missed = true;
-        return visible;
+/* `record` is what the folder is left with, or NULL. */
+static void note_unfinished(Listing *listing, const char *folder, const CommitRecord *record) {
+    list_each (known, listing->unfinished) {
+        if (strcmp((*known)->folder, folder) != 0) continue;
+        if (record && strcmp(record->staging_name, (*known)->staging_name) == 0) return;
+        *known = listing->unfinished.items[--listing->unfinished.count];
+        listing->unfinished_changed = true;
+        break;
     }
-    list_each (entry, entries) {
-        if (strcmp(entry->name, COMMIT_RECORD_NAME) == 0) {
-            commit_finish_pending(listing->query, folder->path);
-            return read_entries(listing, folder);
-        }
+    if (!record) return;
+    list_push(listing->arena, &listing->unfinished, record);
+    listing->unfinished_changed = true;
+}
+
+static FolderContent look(Listing *listing, Folder *folder) {
+    int64_t now = now_nanos();
+    FileStatus status;
+    folder->changed_nanos = 0;
+    if (!listing->is_remote && fs_stat(listing->query, listing->scratch, folder->path, &status) &&
+        is_clearly_before(status.changed_nanos, now))
+        folder->changed_nanos = status.changed_nanos;
+    return fs_list(listing->query, listing->scratch, folder->path);
+}
+
+/* The visible entries, on scratch. Waits for a commit that is under way in the folder, or finishes it. `fetched` is
+ * optional. */
+static FolderEntryList read_entries(Listing *listing, Folder *folder, const FolderContent *fetched) {
+    if (folder == &listing->top) return expand_paths(listing);
+    FolderContent content = fetched ? *fetched : look(listing, folder);
+    const CommitRecord *unfinished = NULL;
+    while (!unfinished && folder_find(content, COMMIT_RECORD_NAME)) {
+        unfinished = record_settle(listing->query, listing->arena, folder->path);
+        content = look(listing, folder);
+    }
+    note_unfinished(listing, folder->path, unfinished);
+    list_each (record, listing->unfinished) record_overlay(listing->scratch, *record, folder->path, &content);
+    if (!content.exists) listing->missed = listing->has_ever_missed = true;
+    FolderEntryList visible = {0};
+    folder->stamp = 0;
+    list_each (entry, content.entries) {
         if (!name_is_hidden(entry->name) && (entry->is_folder || passes_name_filter(listing, entry->name)))
             list_push(listing->scratch, &visible, *entry);
+        else if (strcmp(entry->name, COMMIT_STAMP_NAME) == 0)
+            folder->stamp = entry->identity;
     }
     if (visible.count) qsort(visible.items, visible.count, sizeof *visible.items, compare_entries);
-    int64_t changed = timespec_nanos(status.st_ctim);
-    if (is_clearly_before(changed, now)) folder->changed_nanos = changed;
     return visible;
 }
 
@@ -98,10 +136,9 @@ static PartitionNameList names_below_base(Listing *listing, const char *path, bo
     if (!listing->options.base_path) return names;
     const char *base = path_absolute(arena, listing->options.base_path);
     const char *folder = path_absolute(arena, is_folder ? path : path_parent(arena, path));
-    size_t length = strlen(base);
-    if (strncmp(folder, base, length) != 0 || (folder[length] && folder[length] != '/'))
+    if (!path_below(base, folder))
         error_raise("INVALID_OPTIONS", "The path %s does not lie under the basePath %s.", path, base);
-    char *rest = arena_strdup(arena, folder + length);
+    char *rest = arena_strdup(arena, path_below(base, folder));
     for (const char *name; (name = strsep(&rest, "/"));) {
         PartitionName parsed;
         if (partition_name_parse(arena, name, &parsed)) list_push(arena, &names, parsed);
@@ -109,9 +146,15 @@ static PartitionNameList names_below_base(Listing *listing, const char *path, bo
     return names;
 }
 
-static ListedFile *file_new(Listing *listing, const char *path) {
-    ListedFile *file = arena_new(listing->arena, ListedFile);
+static ListedFile *file_new(Listing *listing, const char *path, const FolderEntry *entry) {
+    Arena *arena = listing->arena;
+    ListedFile *file = arena_new(arena, ListedFile);
     file->path = path;
+    if (entry->stored_path) file->stored_path = arena_strdup(arena, entry->stored_path);
+    if (!entry->status) return file;
+    FileStatus *status = arena_copy(arena, entry->status, sizeof *status);
+    status->version = arena_strdup(arena, status->version);
+    file->status = status;
     return file;
 }
 
@@ -139,7 +182,7 @@ static Folder *folder_new(Listing *listing, const Folder *parent, const FolderEn
         folder->path = entry->name;
         folder->names = names_below_base(listing, entry->name, entry->is_folder);
         folder->listed = folder->is_file = !entry->is_folder;
-        if (folder->is_file) list_push(arena, &folder->files, file_new(listing, entry->name));
+        if (folder->is_file) list_push(arena, &folder->files, file_new(listing, entry->name, entry));
         add_table_roots(listing, folder);
         return folder;
     }
@@ -159,7 +202,7 @@ static Folder *folder_new(Listing *listing, const Folder *parent, const FolderEn
 
 static void close_files(const Folder *folder) {
     list_each (file, folder->files)
-        if ((*file)->opened) local_file_close(&(*file)->local);
+        if ((*file)->opened) file_close(&(*file)->handle);
     list_each (child, folder->folders) close_files(*child);
 }
 
@@ -180,7 +223,7 @@ static void drop_former_entry(FormerEntries *former) {
         return;
     }
     ListedFile *file = former->folder.files.items[former->file++];
-    if (file->opened) local_file_close(&file->local);
+    if (file->opened) file_close(&file->handle);
 }
 
 /* Drops the former entries before this one. Returns whether the next one left is the same. */
@@ -205,40 +248,73 @@ static void set_entries(Listing *listing, Folder *folder, FolderEntryList entrie
         bool stays = seek_former_entry(&former, found);
         FolderEntry entry = *found;
         entry.name = stays ? former.folder.entries.items[former.entry++].name : arena_strdup(arena, found->name);
-        list_push(arena, &folder->entries, entry);
+        list_push(arena, &folder->entries, {entry.name, entry.identity, entry.is_folder});
         if (entry.is_folder || former.all_folders) {
             list_push(arena, &folder->folders,
                       stays ? former.folder.folders.items[former.child++] : folder_new(listing, folder, &entry));
         } else {
             list_push(arena, &folder->files,
                       stays ? former.folder.files.items[former.file++]
-                            : file_new(listing, path_join(arena, folder->path, entry.name)));
+                            : file_new(listing, path_join(arena, folder->path, entry.name), found));
         }
     }
     while (former.entry < former.folder.entries.count) drop_former_entry(&former);
 }
 
-void listing_list(Listing *listing, Folder *folder) {
-    if (folder->listed) return;
+static void take_in(Listing *listing, Folder *folder, const FolderContent *fetched) {
     query_check(listing->query);
-    set_entries(listing, folder, read_entries(listing, folder));
+    set_entries(listing, folder, read_entries(listing, folder, fetched));
     arena_reset(listing->scratch);
     folder->listed = true;
     if (!folder->changed_nanos || !is_clearly_before(folder->changed_nanos, listing->pinned_nanos))
         listing->saw_newer = true;
 }
 
+void listing_list(Listing *listing, Folder *folder) {
+    if (!folder->listed) take_in(listing, folder, NULL);
+}
+
+/* Of the folders from `first` on, up to FOLDERS_AT_ONCE. What the arena held before goes. */
+static const FolderContent *fetch_some(const Listing *listing, Arena *arena, FolderList folders, uint32_t first) {
+    arena_reset(arena);
+    NameList paths = {0};
+    for (uint32_t i = first; i < folders.count && paths.count < FOLDERS_AT_ONCE; i++)
+        list_push(arena, &paths, folders.items[i]->path);
+    return fs_list_all(listing->query, arena, paths);
+}
+
+void listing_list_all(Listing *listing, FolderList folders, uint32_t level) {
+    if (!listing->is_remote) return;
+    Arena *arena = arena_create(listing->arena), *answers = arena_create(arena);
+    FolderList unlisted = {0};
+    list_each (folder, folders)
+        if (!(*folder)->listed && (*folder)->names.count <= level) list_push(arena, &unlisted, *folder);
+    const FolderContent *contents = NULL;
+    for (uint32_t i = 0; i < unlisted.count; i++) {
+        if (i % FOLDERS_AT_ONCE == 0) contents = fetch_some(listing, answers, unlisted, i);
+        take_in(listing, unlisted.items[i], &contents[i % FOLDERS_AT_ONCE]);
+    }
+    arena_destroy(arena);
+}
+
 bool listing_open(Listing *listing, ListedFile *file) {
     if (file->opened) return true;
-    file->opened = local_file_open(listing->arena, file->path, &file->local);
-    struct stat status;
-    if (!file->opened && lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode))
+    const FileStatus *status = file->status;
+    if (listing->top.is_file && status) {
+        file_open_version(listing->query, listing->arena, file->path, status->size, status->version, &file->handle);
+        return file->opened = true;
+    }
+    const char *path = file->stored_path ? file->stored_path : file->path;
+    file->opened = file_open(listing->query, listing->arena, path, status, &file->handle);
+    file->handle.source.path = file->path;
+    if (!file->opened && !path_is_remote(path) && local_is_link(path))
         error_raise("FAILED_READ_FILE.NO_HINT", "The link %s leads to no file.", file->path);
     if (!file->opened && listing->top.is_file)
         error_raise(ERROR_FILE_CHANGED, "The file %s, which the table's log names, does not exist.", file->path);
     if (!file->opened) listing->missed = true;
     /* A newer file may have taken the place of the one that was listed. */
-    if (file->opened && !is_clearly_before(file->local.changed_nanos, listing->pinned_nanos)) listing->saw_newer = true;
+    if (file->opened && !status && !is_clearly_before(file->handle.status.changed_nanos, listing->pinned_nanos))
+        listing->saw_newer = true;
     return file->opened;
 }
 
@@ -246,6 +322,8 @@ Listing *listing_create(Query *query, ListingOptions options) {
     Listing *listing = arena_new(query->arena, Listing);
     *listing = (Listing){.query = query, .options = options, .arena = arena_create(query->arena)};
     listing->scratch = arena_create(listing->arena);
+    listing->expansions = arena_zeros(listing->arena, FolderEntryList, options.paths.count);
+    list_each (path, options.paths) listing->is_remote |= path_is_remote(*path);
     listing_list(listing, &listing->top);
     return listing;
 }
@@ -270,7 +348,8 @@ Listing *listing_of_files(Query *query, const char *folder, KnownFileList files)
             *partition = (Folder){path_parent(arena, file->path), file->names, .listed = true, .is_file = true};
             list_push(arena, &listing->top.folders, partition);
         }
-        ListedFile *listed = file_new(listing, file->path);
+        FileStatus status = {.size = file->size, .version = file->version};
+        ListedFile *listed = file_new(listing, file->path, &(FolderEntry){.status = file->version ? &status : NULL});
         listed->statistics = file->statistics;
         list_push(arena, &partition->files, listed);
     }
@@ -281,26 +360,70 @@ FolderList listing_roots(const Listing *listing) {
     return listing->top.folders;
 }
 
+/* Whether the entries are the folder's, but for folders that have come and unlisted ones that have gone. */
+static bool keeps_what_was_seen(const Folder *folder, FolderEntryList entries) {
+    uint32_t next = 0, child = 0;
+    list_each (former, folder->entries) {
+        while (next < entries.count && entries.items[next].is_folder &&
+               compare_entries(&entries.items[next], former) < 0)
+            next++;
+        bool was_seen = !former->is_folder || folder->folders.items[child++]->listed;
+        if (next < entries.count && same_entry(&entries.items[next], former))
+            next++;
+        else if (was_seen)
+            return false;
+    }
+    while (next < entries.count && entries.items[next].is_folder) next++;
+    return next == entries.count;
+}
+
 /* Looks at one folder again, and unless the listing is pinned takes in what it finds. */
-static bool folder_is_unchanged(Listing *listing, Folder *folder) {
-    struct stat status;
-    if (folder->changed_nanos && local_stat(folder->path, &status) &&
-        timespec_nanos(status.st_ctim) == folder->changed_nanos)
+static bool folder_is_unchanged(Listing *listing, Folder *folder, const FolderContent *fetched, bool is_lenient) {
+    FileStatus status;
+    if (folder->changed_nanos && !listing->unfinished_changed && listing->unfinished.count == 0 &&
+        fs_stat(listing->query, listing->scratch, folder->path, &status) &&
+        status.changed_nanos == folder->changed_nanos)
         return true;
-    FolderEntryList entries = read_entries(listing, folder);
+    uint64_t stamp = folder->stamp;
+    FolderEntryList entries = read_entries(listing, folder, fetched);
     bool same = entries.count == folder->entries.count;
     for (uint32_t i = 0; same && i < entries.count; i++)
         same = same_entry(&entries.items[i], &folder->entries.items[i]);
+    /* A folder that has only gained its first folders was being filled. */
+    same = same || (is_lenient && folder->entries.count && keeps_what_was_seen(folder, entries));
+    same &= stamp == folder->stamp;
     if (!same && !listing->pinned_nanos) set_entries(listing, folder, entries);
     if (!same && listing->pinned_nanos) folder->changed_nanos = 0;
     arena_reset(listing->scratch);
     return same;
 }
 
+static void collect_listed(Arena *arena, const Folder *parent, FolderList *listed) {
+    list_each (folder, parent->folders) {
+        if (!(*folder)->listed || (*folder)->is_file) continue;
+        list_push(arena, listed, *folder);
+        collect_listed(arena, *folder, listed);
+    }
+}
+
+static bool remote_tree_is_unchanged(Listing *listing, bool is_lenient) {
+    Arena *arena = arena_create(listing->arena), *answers = arena_create(arena);
+    bool same = folder_is_unchanged(listing, &listing->top, NULL, false);
+    FolderList listed = {0};
+    collect_listed(arena, &listing->top, &listed);
+    const FolderContent *contents = NULL;
+    for (uint32_t i = 0; i < listed.count; i++) {
+        if (i % FOLDERS_AT_ONCE == 0) contents = fetch_some(listing, answers, listed, i);
+        same &= folder_is_unchanged(listing, listed.items[i], &contents[i % FOLDERS_AT_ONCE], is_lenient);
+    }
+    arena_destroy(arena);
+    return same;
+}
+
 /* With `quick`, stops at the first change, so that the next look comes soon after. */
 static bool tree_is_unchanged(Listing *listing, Folder *folder, bool quick) {
     if (!folder->listed || folder->is_file) return true;
-    bool same = folder_is_unchanged(listing, folder);
+    bool same = folder_is_unchanged(listing, folder, NULL, false);
     list_each (child, folder->folders) {
         if (quick && !same) break;
         same &= tree_is_unchanged(listing, *child, quick && folder == &listing->top);
@@ -309,13 +432,18 @@ static bool tree_is_unchanged(Listing *listing, Folder *folder, bool quick) {
 }
 
 static bool is_unchanged(Listing *listing, bool quick) {
-    list_each (root, listing->table_roots) commit_finish_pending(listing->query, *root);
-    return tree_is_unchanged(listing, &listing->top, quick);
+    listing->unfinished_changed = false;
+    list_each (root, listing->table_roots)
+        note_unfinished(listing, *root, record_settle(listing->query, listing->arena, *root));
+    bool same = listing->is_remote ? remote_tree_is_unchanged(listing, quick)
+                                   : tree_is_unchanged(listing, &listing->top, quick);
+    return same && !listing->unfinished_changed;
 }
 
 static void open_all(Listing *listing, Folder *folder) {
     listing_list(listing, folder);
     list_each (file, folder->files) listing_open(listing, *file);
+    listing_list_all(listing, folder->folders, UINT32_MAX);
     list_each (child, folder->folders)
         if ((*child)->is_partition || folder == &listing->top) open_all(listing, *child);
 }
@@ -354,6 +482,7 @@ void listing_pin(Listing *listing, Arena *scratch, ListingWalk walk, void *conte
         if (listing->spoiled) raise_changed(listing, ERROR_FILE_CHANGED);
         return;
     }
+    bool is_first = true;
     for (int64_t start = clock_nanos();; check_deadline(listing, start)) {
         run_walk(listing, scratch, walk, context);
         if (listing->query->attempt >= OPEN_ALL_FROM_ATTEMPT) open_all(listing, &listing->top);
@@ -363,5 +492,8 @@ void listing_pin(Listing *listing, Arena *scratch, ListingWalk walk, void *conte
             listing->pinned_nanos = moment;
             return;
         }
+        /* The first pass over a large table on a store may alone take longer than the limit. */
+        if (is_first) start = clock_nanos();
+        is_first = false;
     }
 }

@@ -3,18 +3,23 @@
  * A caller describes what it needs as a walk over the tree. listing_pin repeats the walk until a second look finds
  * every listed folder as it was: all that was seen then existed together between the two looks. A repeat costs only
  * what changed, and open files outlive their deletion. Once pinned the tree never changes, and may grow only by
- * folders that are still as they were at that moment. */
+ * folders that are still as they were at that moment.
+ *
+ * A look at a store is slow, and a busy table might never hold still for two. There the second look passes over
+ * folders that have come, and unlisted ones that have gone, unless miter has committed to the table meanwhile. */
 #pragma once
 
 #include "base/query.h"
-#include "storage/local.h"
+#include "storage/file_system.h"
 #include "storage/partition_name.h"
 
 typedef struct ListedFile {
     const char *path;
     const char *statistics; /* From a KnownFile. */
     bool opened;
-    LocalFile local;
+    File handle;
+    const FileStatus *status;     /* As a store listed it, or NULL. */
+    const char *stored_path;      /* As FolderEntry has it. */
     _Atomic(const void *) footer; /* For the listing's user. */
 } ListedFile;
 typedef LIST(ListedFile *) ListedFileList;
@@ -35,6 +40,7 @@ struct Folder {
     bool is_file;            /* A file that the user named stands as a folder that holds only it. */
     FolderEntryList entries; /* Sorted. */
     int64_t changed_nanos;   /* 0 if it changed so lately that a further change might get the same time. */
+    uint64_t stamp;          /* On a store, changes with each commit to it. */
 };
 
 typedef struct ListingOptions {
@@ -55,6 +61,8 @@ typedef struct KnownFile {
     const char *path;
     PartitionNameList names;
     const char *statistics; /* As the log has them, or NULL. */
+    const char *version;    /* Optional: as file_open_version takes it, with the size. */
+    uint64_t size;
 } KnownFile;
 typedef LIST(KnownFile) KnownFileList;
 
@@ -64,6 +72,8 @@ Listing *listing_of_files(Query *query, const char *folder, KnownFileList files)
 FolderList listing_roots(const Listing *listing);
 /* Lists the folder unless it has been. One that has vanished is empty. */
 void listing_list(Listing *listing, Folder *folder);
+/* The same for many, which a store is asked for at once. Passes over those with more than `level` partition names. */
+void listing_list_all(Listing *listing, FolderList folders, uint32_t level);
 /* Opens the file unless it has been. False if it has vanished. */
 bool listing_open(Listing *listing, ListedFile *file);
 

@@ -1,112 +1,69 @@
 #include "storage/local.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <ftw.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/error.h"
+#include "storage/backend.h"
 
 enum {
     /* Below the usual soft limit of 1024, so few processes need it raised. */
     ALWAYS_HELD_FILES = 256,
     /* A writer that has been quiet for this long is taken to be done. */
     WRITER_QUIET_NANOS = 50 * 1000 * 1000,
+    LOCK_POLL_MICROS = 500,
+    TREE_WALK_DESCRIPTORS = 16,
 };
-
-const char *path_local(Arena *arena, const char *text) {
-    size_t scheme = 0;
-    while (isalnum((unsigned char)text[scheme])) scheme++;
-    if (strncmp(text, "file:", 5) == 0) {
-        text += strncmp(text, "file://", 7) == 0 ? 7 : 5;
-    } else if (scheme > 1 && strncmp(text + scheme, "://", 3) == 0) {
-        error_raise("UNSUPPORTED_FEATURE.FILE_SYSTEM", "The file system `%.*s` of %s is not supported.", (int)scheme,
-                    text, text);
-    }
-    size_t length = strlen(text);
-    if (length == 0) error_raise("INVALID_EMPTY_LOCATION", "The path is empty.");
-    while (length > 1 && text[length - 1] == '/') length--;
-    return arena_strndup(arena, text, length);
-}
-
-const char *path_absolute(Arena *arena, const char *path) {
-    if (path[0] == '/') return path;
-    char current[PATH_MAX];
-    if (!getcwd(current, sizeof current)) local_raise("find", "the current folder");
-    while (strncmp(path, "./", 2) == 0) path += 2;
-    return strcmp(path, ".") == 0 ? arena_strdup(arena, current) : path_join(arena, current, path);
-}
-
-const char *path_join(Arena *arena, const char *folder, const char *name) {
-    size_t folder_length = strcmp(folder, "/") == 0 ? 0 : strlen(folder), name_length = strlen(name);
-    char *path = arena_alloc(arena, folder_length + name_length + 2);
-    memcpy(path, folder, folder_length + 1);
-    path[folder_length] = '/';
-    memcpy(path + folder_length + 1, name, name_length + 1);
-    return path;
-}
-
-const char *path_parent(Arena *arena, const char *path) {
-    const char *slash = strrchr(path, '/');
-    if (!slash) return ".";
-    return slash == path ? "/" : arena_strndup(arena, path, (size_t)(slash - path));
-}
-
-const char *path_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-bool path_has_suffix(const char *path, const char *suffix) {
-    size_t length = strlen(path), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcmp(path + length - suffix_length, suffix) == 0;
-}
-
-bool name_is_hidden(const char *name) {
-    return name[0] == '.' || (name[0] == '_' && !strchr(name, '=')) || path_has_suffix(name, "._COPYING_");
-}
 
 void local_raise(const char *action, const char *path) {
     char text[128];
-    const char *reason = strerror_r(errno, text, sizeof text);
-    error_raise("FAILED_FILE_OPERATION", "Cannot %s %s: %s.", action, path, reason);
+    fs_raise(action, path, strerror_r(errno, text, sizeof text));
 }
 
 static bool is_missing(void) {
     return errno == ENOENT || errno == ENOTDIR;
 }
 
-bool local_stat(const char *path, struct stat *status) {
-    if (stat(path, status) == 0) return true;
+static int64_t timespec_nanos(struct timespec time) {
+    return time.tv_sec * NANOS_PER_SECOND + time.tv_nsec;
+}
+
+static FileStatus status_of(const struct stat *status) {
+    return (FileStatus){S_ISDIR(status->st_mode), (uint64_t)status->st_size, status->st_ino,
+                        timespec_nanos(status->st_mtim), timespec_nanos(status->st_ctim)};
+}
+
+static bool stat_path(const Query *query, Arena *arena, const char *path, FileStatus *status) {
+    struct stat found;
+    bool exists = stat(path, &found) == 0;
+    if (!exists && !is_missing()) local_raise("look at", path);
+    if (exists) *status = status_of(&found);
+    return exists;
+}
+
+bool local_is_link(const char *path) {
+    struct stat status;
+    if (lstat(path, &status) == 0) return S_ISLNK(status.st_mode);
     if (!is_missing()) local_raise("look at", path);
     return false;
 }
 
-static void free_matches(void *matches) {
-    globfree(matches);
-}
-
-NameList local_expand(Arena *arena, const char *pattern) {
-    NameList paths = {0};
+void local_check_writable(const char *folder) {
     struct stat status;
-    if (local_stat(pattern, &status)) {
-        list_push(arena, &paths, pattern);
-        return paths;
+    if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode)) {
+        errno = ENOTDIR;
+        local_raise("write to", folder);
     }
-    glob_t *matches = arena_new(arena, glob_t);
-    arena_on_release(arena, free_matches, matches);
-    if (glob(pattern, GLOB_BRACE, NULL, matches) != 0) return paths;
-    for (size_t i = 0; i < matches->gl_pathc; i++)
-        if (!name_is_hidden(path_name(matches->gl_pathv[i]))) list_push(arena, &paths, matches->gl_pathv[i]);
-    return paths;
+    if (access(folder, W_OK | X_OK) != 0 && errno != ENOENT) local_raise("write to", folder);
 }
 
 static void close_folder(void *resource) {
@@ -115,29 +72,35 @@ static void close_folder(void *resource) {
     *folder = NULL;
 }
 
-static bool entry_is_folder(DIR *folder, const struct dirent *entry) {
-    if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN) return entry->d_type == DT_DIR;
+static FolderEntry entry_of(Arena *arena, const char *folder, const struct dirent *found) {
+    FolderEntry entry = {arena_strdup(arena, found->d_name), found->d_ino, found->d_type == DT_DIR};
+    if (found->d_type != DT_LNK && found->d_type != DT_UNKNOWN) return entry;
+    const char *path = path_join(arena, folder, entry.name);
     struct stat status;
-    return fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+    bool exists = stat(path, &status) == 0;
+    if (!exists && !is_missing() && errno != ELOOP && errno != EACCES) local_raise("look at", path);
+    entry.is_folder = exists && S_ISDIR(status.st_mode);
+    entry.is_link = local_is_link(path);
+    return entry;
 }
 
-bool local_list(Arena *arena, const char *path, FolderEntryList *entries) {
-    *entries = (FolderEntryList){0};
+static FolderContent list_folder(const Query *query, Arena *arena, const char *path) {
     DIR **folder = arena_new(arena, DIR *);
     arena_on_release(arena, close_folder, folder);
     *folder = opendir(path);
-    if (!*folder && is_missing()) return false;
+    if (!*folder && is_missing()) return (FolderContent){0};
     if (!*folder) local_raise("list", path);
+    FolderContent content = {.exists = true};
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(*folder);
         if (!entry) break;
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-        list_push(arena, entries, {arena_strdup(arena, entry->d_name), entry->d_ino, entry_is_folder(*folder, entry)});
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            list_push(arena, &content.entries, entry_of(arena, path, entry));
     }
     if (errno) local_raise("list", path);
     close_folder(folder);
-    return true;
+    return content;
 }
 
 static atomic_long held_files;
@@ -156,8 +119,9 @@ static bool reserve_descriptor(void) {
     return false;
 }
 
-static bool is_unchanged(const LocalFile *file, const struct stat *status) {
-    return (uint64_t)status->st_size == file->source.size && timespec_nanos(status->st_mtim) == file->modified_nanos;
+static bool is_unchanged(const File *file, const struct stat *status) {
+    return (uint64_t)status->st_size == file->source.size &&
+           timespec_nanos(status->st_mtim) == file->status.modified_nanos;
 }
 
 /* Returns 0, or errno; ENOENT stands also for a file that ends early. */
@@ -173,8 +137,8 @@ static int read_range(int descriptor, uint64_t offset, size_t length, char *out)
     return 0;
 }
 
-static int reopen_and_read(const LocalFile *file, uint64_t offset, size_t length, char *out) {
-    int descriptor = open(file->source.path, O_RDONLY | O_CLOEXEC);
+static int reopen_and_read(const File *file, uint64_t offset, size_t length, char *out) {
+    int descriptor = open(file->stored_path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return errno;
     struct stat status;
     bool same = fstat(descriptor, &status) == 0 && is_unchanged(file, &status);
@@ -184,17 +148,15 @@ static int reopen_and_read(const LocalFile *file, uint64_t offset, size_t length
 }
 
 static void local_file_read(const ByteSource *source, uint64_t offset, size_t length, void *out) {
-    const LocalFile *file = (const LocalFile *)source;
-    if (offset > source->size || length > source->size - offset)
-        error_raise("FAILED_READ_FILE.NO_HINT", "The file %s is damaged: it points past its own end.", source->path);
+    const File *file = (const File *)source;
+    file_check_range(source, offset, length);
     errno = file->descriptor >= 0 ? read_range(file->descriptor, offset, length, out)
                                   : reopen_and_read(file, offset, length, out);
-    if (is_missing())
-        error_raise(ERROR_FILE_CHANGED, "The file %s was deleted or changed while the query read it.", source->path);
+    if (is_missing()) file_raise_changed(source->path);
     if (errno) local_raise("read", source->path);
 }
 
-void local_file_close(LocalFile *file) {
+void local_file_close(File *file) {
     if (file->descriptor < 0) return;
     close(file->descriptor);
     file->descriptor = -1;
@@ -205,30 +167,162 @@ static void release_file(void *file) {
     local_file_close(file);
 }
 
-bool local_file_open(Arena *arena, const char *path, LocalFile *file) {
-    *file = (LocalFile){.source = {.path = path, .read = local_file_read}, .descriptor = -1};
+bool local_file_open(Arena *arena, const char *path, File *file) {
+    *file = (File){.source = {.path = path, .read = local_file_read}, .stored_path = path, .descriptor = -1};
     arena_on_release(arena, release_file, file);
     /* Without O_NONBLOCK, opening a pipe would wait for its writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0 && is_missing()) return false;
+    if (descriptor < 0) local_raise("open", path);
     struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0) local_raise("open", path);
+    int failure = fstat(descriptor, &status) == 0 ? 0 : errno;
     if (reserve_descriptor())
         file->descriptor = descriptor;
     else
         close(descriptor);
+    errno = failure;
+    if (failure) local_raise("open", path);
     if (!S_ISREG(status.st_mode)) error_raise("FAILED_READ_FILE.NO_HINT", "%s is not a regular file.", path);
-    file->source.size = (uint64_t)status.st_size;
-    file->modified_nanos = timespec_nanos(status.st_mtim);
-    file->changed_nanos = timespec_nanos(status.st_ctim);
+    file->status = status_of(&status);
+    file->source.size = file->status.size;
     return true;
 }
 
-bool local_file_is_changing(const LocalFile *file) {
+bool local_file_is_changing(const File *file) {
     struct stat status;
-    int failed = file->descriptor >= 0 ? fstat(file->descriptor, &status) : stat(file->source.path, &status);
+    int failed = file->descriptor >= 0 ? fstat(file->descriptor, &status) : stat(file->stored_path, &status);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return failed || !is_unchanged(file, &status) ||
-           llabs(timespec_nanos(now) - file->modified_nanos) < WRITER_QUIET_NANOS;
+           llabs(timespec_nanos(now) - file->status.modified_nanos) < WRITER_QUIET_NANOS;
 }
+
+static Buffer read_whole(const Query *query, Arena *arena, const char *path) {
+    Buffer content = {arena};
+    File *file = arena_new(arena, File);
+    if (!local_file_open(arena, path, file)) return content;
+    byte_source_read(&file->source, 0, file->source.size, buffer_reserve(&content, file->source.size));
+    content.length = file->source.size;
+    local_file_close(file);
+    buffer_text(&content);
+    return content;
+}
+
+bool local_make_folder(Arena *scratch, const char *path) {
+    if (mkdir(path, 0777) == 0) return true;
+    const char *parent = path_parent(scratch, path);
+    if (errno == ENOENT && strcmp(parent, path) != 0) {
+        local_make_folder(scratch, parent);
+        if (mkdir(path, 0777) == 0) return true;
+    }
+    struct stat status;
+    if (errno != EEXIST || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))) local_raise("make the folder", path);
+    return false;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+bool local_remove_tree(const char *path) {
+    return nftw(path, remove_entry, TREE_WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
+void local_sync(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) local_raise("open", path);
+    /* Some file systems cannot sync a folder, and say so with EINVAL. */
+    int failure = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+    close(descriptor);
+    errno = failure;
+    if (failure) local_raise("sync", path);
+}
+
+void local_write(int descriptor, const char *path, const void *bytes, size_t length) {
+    for (const char *next = bytes; length > 0;) {
+        ssize_t written = write(descriptor, next, length);
+        if (written < 0 && errno == EINTR) continue;
+        if (written < 0) local_raise("write", path);
+        next += written;
+        length -= (size_t)written;
+    }
+}
+
+static void close_descriptor(void *resource) {
+    const int *descriptor = resource;
+    if (*descriptor >= 0) close(*descriptor);
+}
+
+int *local_descriptor(Arena *arena) {
+    int *descriptor = arena_new(arena, int);
+    *descriptor = -1;
+    arena_on_release(arena, close_descriptor, descriptor);
+    return descriptor;
+}
+
+bool local_lock(const Query *query, Arena *arena, const char *folder) {
+    int *descriptor = local_descriptor(arena);
+    *descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*descriptor < 0 && (errno == ENOENT || errno == ENOTDIR)) return false;
+    if (*descriptor < 0) local_raise("open", folder);
+    /* Polls, so that the wait can be cancelled. */
+    while (flock(*descriptor, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK && errno != EINTR) local_raise("lock", folder);
+        query_check(query);
+        usleep(LOCK_POLL_MICROS);
+    }
+    return true;
+}
+
+int local_nameless_file(const char *folder) {
+    int file = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0 && errno == EOPNOTSUPP) { /* Network file systems lack nameless files. */
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/.miter-spill-XXXXXX", folder);
+        file = mkostemp(path, O_CLOEXEC);
+        if (file >= 0) unlink(path);
+    }
+    return file;
+}
+
+static void write_whole(const Query *query, Arena *arena, const char *path, const void *bytes, size_t length) {
+    int *descriptor = local_descriptor(arena);
+    *descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (*descriptor < 0) local_raise("create", path);
+    local_write(*descriptor, path, bytes, length);
+    if (fsync(*descriptor) != 0) local_raise("sync", path);
+    close(*descriptor);
+    *descriptor = -1;
+}
+
+static void make_folder(const Query *query, Arena *arena, const char *path) {
+    local_make_folder(arena, path);
+}
+
+static bool move_file(const Query *query, Arena *arena, const char *from, const char *to) {
+    if (rename(from, to) == 0) return true;
+    if (errno != ENOENT) local_raise("move a file to", to);
+    if (!fs_exists(query, arena, from)) return false;
+    local_make_folder(arena, path_parent(arena, to));
+    if (rename(from, to) != 0) local_raise("move a file to", to);
+    return true;
+}
+
+static void move_tree(const Query *query, Arena *arena, const char *from, const char *to) {
+    move_file(query, arena, from, to);
+}
+
+static void remove_file(const Query *query, Arena *arena, const char *path) {
+    if (unlink(path) != 0 && !is_missing()) local_raise("delete", path);
+}
+
+static void remove_folder(const Query *query, Arena *arena, const char *path) {
+    if (rmdir(path) != 0 && !is_missing() && errno != ENOTEMPTY) local_raise("delete", path);
+}
+
+static void remove_tree(const Query *query, Arena *arena, const char *path) {
+    if (!local_remove_tree(path)) local_raise("delete", path);
+}
+
+const Backend local_backend = {stat_path, list_folder, read_whole,  write_whole,   make_folder,
+                               move_file, move_tree,   remove_file, remove_folder, remove_tree};

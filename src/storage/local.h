@@ -1,55 +1,29 @@
-/* The local file system. Failures raise and name the path; a path that does not exist is an ordinary answer. */
+/* What only the local file system has: descriptors, links and permissions. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "base/byte_source.h"
-#include "base/list.h"
-
-/* Without a `file:` prefix or trailing slashes. Raises for any other scheme. */
-const char *path_local(Arena *arena, const char *text);
-/* From the root, without resolving links. */
-const char *path_absolute(Arena *arena, const char *path);
-const char *path_join(Arena *arena, const char *folder, const char *name);
-const char *path_parent(Arena *arena, const char *path);
-const char *path_name(const char *path);
-bool path_has_suffix(const char *path, const char *suffix);
-/* Whether Spark's readers pass over a file or folder of this name. */
-bool name_is_hidden(const char *name);
+#include "storage/file_system.h"
 
 /* Raises with errno's text: "Cannot <action> <path>: ...". */
 _Noreturn void local_raise(const char *action, const char *path);
-bool local_stat(const char *path, struct stat *status);
-/* The path itself if it exists, else what it matches as a glob. */
-NameList local_expand(Arena *arena, const char *pattern);
 
-typedef struct FolderEntry {
-    const char *name;
-    uint64_t inode;
-    bool is_folder;
-} FolderEntry;
-typedef LIST(FolderEntry) FolderEntryList;
+bool local_is_link(const char *path);
+/* Raises unless the folder is missing or may be written to. */
+void local_check_writable(const char *folder);
+/* With the folders above it. Returns whether it was missing. */
+bool local_make_folder(Arena *scratch, const char *path);
+/* Never raises: returns false, with errno, on failure. */
+bool local_remove_tree(const char *path);
+void local_write(int descriptor, const char *path, const void *bytes, size_t length);
+void local_sync(const char *path);
 
-/* Hidden entries too, in no order. False if there is no such folder. */
-bool local_list(Arena *arena, const char *path, FolderEntryList *entries);
+/* A descriptor that is closed with the arena unless it is -1. */
+int *local_descriptor(Arena *arena);
+/* A file without a name, which vanishes however the process ends. -1, with errno, on failure. */
+int local_nameless_file(const char *folder);
+/* As fs_lock. */
+bool local_lock(const Query *query, Arena *arena, const char *folder);
 
-static inline int64_t timespec_nanos(struct timespec time) {
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
-
-/* A file for reading. It is held open, and so outlives its deletion, as far as the descriptor limit allows. */
-typedef struct LocalFile {
-    ByteSource source;
-    int descriptor; /* -1 if each read opens it again. */
-    int64_t modified_nanos;
-    int64_t changed_nanos; /* Also moves when the file is renamed. */
-} LocalFile;
-
-/* The file is closed with the arena, so it must live as long. False if there is no such file. */
-bool local_file_open(Arena *arena, const char *path, LocalFile *file);
-void local_file_close(LocalFile *file);
-/* Whether it was written to since it was opened, or so shortly before that the writer may not be done. */
-bool local_file_is_changing(const LocalFile *file);
-
-/* Raised for a file that vanished or changed. The statement may be run again. */
-#define ERROR_FILE_CHANGED "FAILED_READ_FILE.FILE_NOT_EXIST"
+/* As file_open, file_close and file_is_changing. */
+bool local_file_open(Arena *arena, const char *path, File *file);
+void local_file_close(File *file);
+bool local_file_is_changing(const File *file);
