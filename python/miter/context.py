@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -110,12 +109,9 @@ class SparkContext:
 
     @staticmethod
     def addFile(path: str, recursive: bool = False) -> None:
-        source = Path(hadoop.local_path(path))
-        target = shared.files_folder() / source.name
-        if source.is_dir():
-            shutil.copytree(source, target, dirs_exist_ok=True)
-        else:
-            shutil.copy(source, target)
+        storage = hadoop.storage_for(path)
+        source = storage.require(path)
+        text_files.copy(storage, source, shared.files_folder() / Path(source.path).name)
         shared.use_added_files()
 
     addPyFile = addFile
@@ -161,11 +157,13 @@ class SparkContext:
         def lines(split: text_files.Split) -> Iterator[str] | Iterator[bytes]:
             return (line.decode(errors="replace") for line in split.lines()) if use_unicode else split.lines()
 
-        return self._generated(text_files.make_splits(str(name), minPartitions or self.defaultMinPartitions), lines)
+        splits = text_files.make_splits(hadoop.storage_for(name), str(name), minPartitions or self.defaultMinPartitions)
+        return self._generated(splits, lines)
 
     def binaryFiles(self, path: str, minPartitions: int | None = None) -> RDD:
-        paths = self.parallelize(text_files.list_files(str(path)), minPartitions)
-        return paths.map(lambda name: ("file:" + name, Path(name).read_bytes()))
+        storage = hadoop.storage_for(path)
+        files = self.parallelize(text_files.list_files(storage, str(path)), minPartitions)
+        return files.map(lambda file: (file.url, text_files.read_whole(storage, file)))
 
     def wholeTextFiles(self, path: str, minPartitions: int | None = None, use_unicode: bool = True) -> RDD:
         files = self.binaryFiles(path, minPartitions)

@@ -1,12 +1,17 @@
-"""The part of Hadoop's FileSystem that jobs reach through spark._jvm, on local files."""
+"""The part of Hadoop's FileSystem that jobs reach through spark._jvm."""
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
+
+from pyspark.sql.connect.session import SparkSession
+
+from miter.storage import Status, Storage, absolute, is_remote
+
+PREFIX = "spark.hadoop."
 
 
 class JavaObject:
@@ -14,12 +19,14 @@ class JavaObject:
         raise AttributeError(f"miter has no JVM, and does not support {type(self).__name__}.{name}.")
 
 
-def local_path(name: object) -> str:
-    text = str(name)
-    scheme, separator, rest = text.partition("://")
-    if separator and scheme != "file":
-        raise NotImplementedError(f"miter does not support the file system {scheme}:// here.")
-    return rest if separator else text.removeprefix("file:")
+def _session() -> SparkSession | None:
+    return SparkSession.getActiveSession() or SparkSession._get_default_session()
+
+
+def storage_for(path: object, settings: dict[str, str] | None = None) -> Storage:
+    """Only a store needs the session's settings, which cost a call."""
+    session = _session() if "://" in str(path) or is_remote(str(path)) else None
+    return Storage((session.conf.getAll if session else {}) | (settings or {}))
 
 
 class URI(JavaObject):
@@ -31,7 +38,16 @@ class URI(JavaObject):
         return URI(text)
 
     def getPath(self) -> str:
-        return local_path(self._text)
+        return self._text.removeprefix("file:") if "://" not in self._text else "/" + self._authority_and_path()[2]
+
+    def getHost(self) -> str | None:
+        return urlsplit(self._text).hostname
+
+    def getAuthority(self) -> str | None:
+        return self._authority_and_path()[0] or None
+
+    def _authority_and_path(self) -> tuple[str, str, str]:
+        return self._text.partition("://")[2].partition("/")
 
     def getScheme(self) -> str | None:
         return urlsplit(self._text).scheme or None
@@ -43,14 +59,26 @@ class URI(JavaObject):
 
 
 class Configuration(JavaObject):
+    """Values over those of the session's spark.hadoop.* settings."""
+
     def __init__(self, other: object = None) -> None:
         self._values: dict[str, str] = dict(other._values) if isinstance(other, Configuration) else {}
 
     def get(self, key: str, default: str | None = None) -> str | None:
-        return self._values.get(key, default)
+        session = _session()
+        return self._values.get(PREFIX + key, session.conf.get(PREFIX + key, default) if session else default)
 
     def set(self, key: str, value: str) -> None:
-        self._values[key] = value
+        self._values[PREFIX + key] = value
+
+
+class SessionConfiguration(Configuration):
+    """The one that queries use."""
+
+    def set(self, key: str, value: str) -> None:
+        session = _session()
+        assert session
+        session.conf.set(PREFIX + key, value)
 
 
 class Path(JavaObject):
@@ -64,7 +92,7 @@ class Path(JavaObject):
         return Path(os.path.dirname(self._text) or ".")
 
     def getFileSystem(self, configuration: object) -> FileSystem:
-        return FileSystem.get(self)
+        return FileSystem.get(self, configuration)
 
     def toUri(self) -> URI:
         return URI(self._text)
@@ -84,25 +112,25 @@ class Path(JavaObject):
 
 
 class FileStatus(JavaObject):
-    def __init__(self, path: str) -> None:
-        self._path, self._status, self._is_folder = os.path.abspath(path), os.stat(path), os.path.isdir(path)
+    def __init__(self, status: Status) -> None:
+        self._status = status
 
     def getPath(self) -> Path:
-        return Path("file:" + self._path)
+        return Path(self._status.url)
 
     def getLen(self) -> int:
-        return self._status.st_size
+        return self._status.size
 
     def getModificationTime(self) -> int:
-        return self._status.st_mtime_ns // 1_000_000
+        return self._status.modified_millis
 
     def isDirectory(self) -> bool:
-        return self._is_folder
+        return self._status.is_folder
 
     isDir = isDirectory
 
     def isFile(self) -> bool:
-        return not self._is_folder
+        return not self._status.is_folder
 
 
 class RemoteIterator(JavaObject):
@@ -116,45 +144,59 @@ class RemoteIterator(JavaObject):
         return self._items.pop()
 
 
-def _statuses(paths: list[str]) -> list[FileStatus]:
-    """As Hadoop does, leaves out checksum files, and what vanishes meanwhile."""
-    found = []
-    for path in sorted(paths):
-        try:
-            if not (os.path.basename(path).startswith(".") and path.endswith(".crc")):
-                found.append(FileStatus(path))
-        except FileNotFoundError:
-            continue
-    return found
+def _shown(statuses: list[Status]) -> list[FileStatus]:
+    """As Hadoop does, leaves out checksum files."""
+    return [
+        FileStatus(s) for s in statuses if not (os.path.basename(s.path).startswith(".") and s.path.endswith(".crc"))
+    ]
 
 
 class FileSystem(JavaObject):
+    def __init__(self, root: str, settings: dict[str, str]) -> None:
+        self._root, self._settings = root, settings
+
     @staticmethod
     def get(*arguments: object) -> FileSystem:
-        if isinstance(arguments[0], URI | Path):
-            local_path(arguments[0])
-        return FileSystem()
+        """A path without a scheme then lies on the store that the first argument names, if any."""
+        scheme, separator, rest = (str(arguments[0]) if isinstance(arguments[0], URI | Path) else "").partition("://")
+        root = scheme + separator + rest.partition("/")[0] if separator and scheme != "file" else ""
+        return FileSystem(root, arguments[-1]._values if isinstance(arguments[-1], Configuration) else {})
 
     getLocal = get
 
+    def _url(self, path: Path) -> str:
+        text = str(path)
+        if not self._root or is_remote(text) or text.startswith("file:"):
+            return absolute(text)
+        if not text.startswith("/"):
+            raise ValueError(f"The path {text} on {self._root} must start with a slash.")
+        return self._root + text
+
+    def _storage(self, path: Path) -> Storage:
+        return storage_for(self._url(path), self._settings)
+
+    def _stat(self, path: Path) -> Status | None:
+        return self._storage(path).stat(self._url(path))
+
     def exists(self, path: Path) -> bool:
-        return os.path.exists(local_path(path))
+        return self._stat(path) is not None
 
     def isDirectory(self, path: Path) -> bool:
-        return os.path.isdir(local_path(path))
+        return bool((status := self._stat(path)) and status.is_folder)
 
     def isFile(self, path: Path) -> bool:
-        return os.path.isfile(local_path(path))
+        return bool((status := self._stat(path)) and not status.is_folder)
 
     def getFileStatus(self, path: Path) -> FileStatus:
-        return FileStatus(local_path(path))
+        return FileStatus(self._storage(path).require(self._url(path)))
 
     def listStatus(self, path: Path) -> list[FileStatus]:
-        name = local_path(path)
-        return _statuses([name] if os.path.isfile(name) else [os.path.join(name, entry) for entry in os.listdir(name)])
+        storage = self._storage(path)
+        status = storage.require(self._url(path))
+        return _shown(storage.children(status.path) if status.is_folder else [status])
 
     def globStatus(self, pattern: Path) -> list[FileStatus]:
-        return _statuses(glob.glob(local_path(pattern)))
+        return _shown(self._storage(pattern).glob(self._url(pattern)))
 
     def listFiles(self, path: Path, recursive: bool) -> RemoteIterator:
         def files(folder: Path) -> list[FileStatus]:
@@ -166,7 +208,7 @@ class FileSystem(JavaObject):
         return RemoteIterator(files(path))
 
     def mkdirs(self, path: Path) -> bool:
-        os.makedirs(local_path(path), exist_ok=True)
+        self._storage(path).call("make_folder", self._url(path))
         return True
 
     def rename(self, source: Path, target: Path) -> bool:
@@ -175,21 +217,23 @@ class FileSystem(JavaObject):
             target = Path(target, source.getName())
         if self.exists(target) or not self.exists(source):
             return False
-        self.mkdirs(target.getParent())
-        shutil.move(local_path(source), local_path(target))
+        old, new = self._url(source), self._url(target)
+        if not is_remote(old) and not is_remote(new):
+            self.mkdirs(target.getParent())
+            shutil.move(old, new)  # It copies between disks.
+        else:
+            self._storage(source).call("move", old, new)
         return True
 
     def delete(self, path: Path, recursive: bool = True) -> bool:
-        name = local_path(path)
-        if not os.path.lexists(name):
-            return False
-        if os.path.islink(name) or not os.path.isdir(name):
-            os.unlink(name)
-        elif recursive:
-            shutil.rmtree(name)
-        else:
-            os.rmdir(name)
-        return True
+        storage, url = self._storage(path), self._url(path)
+        status, is_link = storage.stat(url), os.path.islink(url)
+        is_folder = status and status.is_folder and not is_link
+        if is_folder and not recursive and storage.children(url):
+            raise OSError(f"Directory {url} is not empty")
+        if status or is_link:
+            storage.call("remove_tree" if is_folder else "remove_file", url)
+        return bool(status or is_link)
 
     def close(self) -> None:
         """Nothing is open."""
@@ -197,7 +241,7 @@ class FileSystem(JavaObject):
 
 class JavaContext(JavaObject):
     def __init__(self) -> None:
-        self._configuration = Configuration()
+        self._configuration = SessionConfiguration()
 
     def hadoopConfiguration(self) -> Configuration:
         return self._configuration

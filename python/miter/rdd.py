@@ -24,7 +24,6 @@ from pyspark.sql.conversion import LocalDataToArrowConversion
 from pyspark.sql.types import DataType, Row, StructType
 from pyspark.util import fail_on_stopiteration
 
-from miter.hadoop import local_path
 from miter.stages import (
     STORE_DDL,
     Blobs,
@@ -37,6 +36,7 @@ from miter.stages import (
     stage_of_store,
     store_batches,
 )
+from miter.storage import absolute, is_remote
 from miter.values import to_objects
 
 if TYPE_CHECKING:
@@ -259,7 +259,11 @@ class RDD(spark_rdd.RDD):  # type: ignore[misc]
         """The folder appears whole or not at all."""
         if compressionCodecClass:
             raise NotImplementedError("miter does not support a compression codec in RDD.saveAsTextFile.")
-        target = os.path.abspath(local_path(path))
+        target = absolute(path)
+        if is_remote(target):
+            lines = self.map(lambda item: (item.decode() if isinstance(item, bytes) else str(item),))
+            lines.toDF("value string").write.text(target)
+            return
         if os.path.exists(target):
             raise FileExistsError(f"Output directory {target} already exists")
         staging = os.path.join(os.path.dirname(target), f".miter-{secrets.token_hex(8)}")

@@ -8,6 +8,7 @@ enum { EXIT_USAGE = 2 };
 int command_sql(Arena *arena, int argc, char **argv);
 int command_serve(Arena *arena, int argc, char **argv);
 int command_run_job(Arena *arena, int argc, char **argv);
+int command_file_service(Arena *arena);
 
 /* Prints the message and the usage, and exits. */
 _Noreturn void usage_fail(const char *format, ...) PRINTF_LIKE(1);

@@ -64,6 +64,8 @@ static void dispatch(void *argument) {
         program->status = command_serve(program->arena, program->argc - 1, program->argv + 1);
     else if (strcmp(command, "run") == 0)
         program->status = command_run_job(program->arena, program->argc - 1, program->argv + 1);
+    else if (strcmp(command, "fs") == 0)
+        program->status = command_file_service(program->arena);
     else if (strcmp(command, "--version") == 0)
         puts("miter " MITER_VERSION);
     else if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0)

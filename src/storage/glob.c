@@ -91,7 +91,6 @@ static void add_matches(const Query *query, Arena *arena, const char *pattern, F
     }
     if (matches.count) qsort(matches.items, matches.count, sizeof *matches.items, compare_names);
     list_each (match, matches) {
-        if (name_is_hidden(path_name(match->name))) continue;
         if (are_listed && !match->is_link)
             list_push(arena, found, *match);
         else

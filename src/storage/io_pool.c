@@ -3,10 +3,10 @@
 #include "storage/io_pool.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/cpu.h"
+#include "base/thread.h"
 
 /* One connection to S3 gives about 90 MB/s, and a core scans several times that. */
 enum { MIN_THREADS = 48, THREADS_PER_CORE = 4, THREAD_STACK_BYTES = 8 << 20, RUN_HELPERS = 31 };
@@ -45,20 +45,11 @@ static void *io_thread(void *unused) {
     return NULL;
 }
 
-/* Under the lock. Signals stay with the program's own threads. */
+/* Under the lock. */
 static void start_thread(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    bool started = pthread_create(&(pthread_t){0}, &attributes, io_thread, NULL) == 0;
+    bool started = thread_start(io_thread, NULL, THREAD_STACK_BYTES);
     thread_count += started;
     idle_count += started;
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void io_submit(IoJob *job) {

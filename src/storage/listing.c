@@ -71,11 +71,14 @@ static FolderEntryList expand_paths(Listing *listing) {
     FolderEntryList entries = {0};
     for (uint32_t i = 0; i < paths.count; i++) {
         if (!listing->is_remote) expand_path(listing, i, 0);
-        if (listing->expansions[i].count == 0 && !listing->options.may_be_missing)
-            error_raise("PATH_NOT_FOUND", "Path does not exist: %s.", paths.items[i]);
-        list_each (entry, listing->expansions[i])
-            if (entry->is_folder || passes_name_filter(listing, path_name(entry->name)))
-                list_push(listing->scratch, &entries, *entry);
+        bool is_found = listing->options.may_be_missing;
+        list_each (entry, listing->expansions[i]) {
+            const char *name = path_name(entry->name);
+            if (entry->name != paths.items[i] && name_is_hidden(name)) continue;
+            is_found = true;
+            if (entry->is_folder || passes_name_filter(listing, name)) list_push(listing->scratch, &entries, *entry);
+        }
+        if (!is_found) error_raise("PATH_NOT_FOUND", "Path does not exist: %s.", paths.items[i]);
     }
     return entries;
 }

@@ -22,7 +22,7 @@ def test_folders_globs_and_hidden_files(space):
     assert space.rows(view("parquet", "d", recursiveFileLookup=True) + "SELECT sum(v) FROM t") == [("1111",)]
     assert space.rows(view("parquet", "d", pathGlobFilter="b*") + "SELECT sum(v) FROM t") == [("100",)]
     assert "[PATH_NOT_FOUND]" in space.error("SELECT * FROM parquet.`d/z*`")
-    assert "`s3a`" in space.error("SELECT * FROM parquet.`s3a://bucket/d`")
+    assert "`gs`" in space.error("SELECT * FROM parquet.`gs://bucket/d`")
 
 
 @pytest.mark.parametrize(
