@@ -82,6 +82,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def serve(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.path = re.sub("^http://[^/]*", "", self.path)
         path, _, query = self.path.partition("?")
         if self.headers["Host"].startswith(f"{BUCKET}."):
             path = f"/{BUCKET}{path}"

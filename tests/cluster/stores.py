@@ -16,7 +16,7 @@ ACCESS_KEY, SECRET_KEY, BUCKET = "test-access-id", "test/secret+value", "data"
 
 
 class Store:
-    """Names are relative to `root`. `settings` and `env` each suffice to reach it; `port` is where miter is sent."""
+    """Names are relative to `root`. `conf`, and for S3 `env` too, suffices to reach it; `port` is where miter is sent."""
 
     root = ""
 
@@ -82,9 +82,14 @@ class S3(Store):
         return {f"spark.hadoop.fs.s3a.{key}": value for key, value in values.items()}
 
     @property
+    def bare_env(self):
+        """It names the endpoint too, so that no mistake can send a request to AWS."""
+        return super().bare_env | {"AWS_ENDPOINT_URL": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+
+    @property
     def env(self):
         keys = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
-        return self.bare_env | keys | {"AWS_ENDPOINT_URL": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+        return self.bare_env | keys
 
     def url(self, name):
         return f"s3a://{BUCKET}/{self.root}{name}"
