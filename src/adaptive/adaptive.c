@@ -5,35 +5,42 @@
 #include "adaptive/watch.h"
 #include "profile/profile.h"
 
+#define RESULT_LINE "Result"
+
 typedef struct PlanRun {
     Driver driver;
     const Plan *plan;
-    Sink *sink;
+    PlanOutput *output;
 } PlanRun;
 
 static void drive(void *argument) {
     PlanRun *run = argument;
     Driver *driver = &run->driver;
+    PlanOutput *output = run->output;
     Step *root = driver_start(driver, run->plan);
-    driver_run_stage(driver, root, (Demand){0}, driver_meter(driver, root, NULL, run->sink));
+    driver_run_stage(driver, root, (Demand){0}, driver_meter_into(driver, root, &output->metrics, output->sink));
     list_each (shared, driver->shared) page_store_destroy(shared->rows->store);
+    if (driver->measures) exec_enter(driver->exec, &output->metrics);
+    if (output->finish) output->finish(output->context);
 }
 
 static const TextTree *explain_initial(Query *query, const Plan *plan) {
     return explain_step(query, query->arena, step_create(query, plan), DETAIL_PLAIN);
 }
 
-/* `initial` may be NULL. A run inside a measured one, as of a recursion's level, counts as the work of the outer step.
- */
-static Step *run_plan(Exec *exec, const Plan *plan, Sink *sink, bool measures, const TextTree *initial) {
+/* `initial` may be NULL. A run inside a measured one, as of a recursion's level, is the work of the outer step. */
+static Step *run_plan(Exec *exec, const Plan *plan, PlanOutput *output, bool measures, const TextTree *initial) {
     bool is_profiled = profile_of(exec->query) && !exec->observer;
-    PlanRun run = {{exec, exec->query, measures || is_profiled}, plan, sink};
+    PlanRun run = {{exec, exec->query, measures || is_profiled}, plan, output};
     if (!run.driver.measures) {
         drive(&run);
         return run.driver.root;
     }
     bool is_kept = is_profiled && profiles_are_kept();
-    Watch watch = watch_create(&run.driver, !is_kept ? NULL : initial ? initial : explain_initial(exec->query, plan));
+    Watch watch = watch_create(&run.driver, output,
+                               !is_kept  ? NULL
+                               : initial ? initial
+                                         : explain_initial(exec->query, plan));
     Error error;
     exec->observer = &watch.observer;
     bool succeeded = error_catch(drive, &run, &error);
@@ -43,8 +50,12 @@ static Step *run_plan(Exec *exec, const Plan *plan, Sink *sink, bool measures, c
     return run.driver.root;
 }
 
+void adaptive_run_into(Exec *exec, const Plan *plan, PlanOutput *output) {
+    run_plan(exec, plan, output, false, NULL);
+}
+
 void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
-    run_plan(exec, plan, sink, false, NULL);
+    adaptive_run_into(exec, plan, &(PlanOutput){sink, RESULT_LINE});
 }
 
 static void print_titled(Buffer *out, const char *title, const TextTree *tree) {
@@ -60,7 +71,7 @@ static void print_titled(Buffer *out, const char *title, const TextTree *tree) {
 static void run_and_explain(Exec *exec, const Plan *plan, Sink *sink, bool measures, Buffer *out) {
     Query *query = exec->query;
     const TextTree *initial = explain_initial(query, plan);
-    Step *root = run_plan(exec, plan, sink, measures, initial);
+    Step *root = run_plan(exec, plan, &(PlanOutput){sink, RESULT_LINE}, measures, initial);
     buffer_puts(out, "AdaptiveSparkPlan isFinalPlan=true\n");
     print_titled(out, "Final", explain_step(query, query->arena, root, measures ? DETAIL_MEASURED : DETAIL_PLAIN));
     print_titled(out, "Initial", initial);

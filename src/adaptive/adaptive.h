@@ -6,6 +6,18 @@
 
 /* Pushes all the plan's rows to a sink of the caller's. */
 void adaptive_run(Exec *exec, const Plan *plan, Sink *sink);
+
+/* Where a plan's rows go, if that is work that the profile should show. */
+typedef struct PlanOutput {
+    Sink *sink;
+    const char *line; /* As an operator's in a plan. */
+    Metrics metrics;
+    void (*finish)(void *context); /* Optional: runs after the last row. */
+    void *context;
+} PlanOutput;
+
+void adaptive_run_into(Exec *exec, const Plan *plan, PlanOutput *output);
+
 /* The plan's rows in order, finished. They last as long as the query's arena. */
 RowSet *adaptive_collect(Query *query, const Plan *plan);
 /* Also prints the final and initial plans, without measurements, unless `out` is NULL. */

@@ -12,7 +12,8 @@ enum { SPARK_SHUFFLE_PARTITIONS = 200 };
 
 typedef struct Meter {
     Sink sink;
-    Step *from, *to;
+    Step *from;
+    Metrics *to;
     Sink *next;
     const Exec *exec;
 } Meter;
@@ -20,17 +21,21 @@ typedef struct Meter {
 static bool meter_push(Sink *sink, Worker *worker, const Batch *batch) {
     const Meter *meter = (Meter *)sink;
     meter->from->row_count += batch->row_count;
-    Metrics *before = worker_switch(worker, meter->to ? &meter->to->metrics : NULL);
+    Metrics *before = worker_switch(worker, meter->to);
     bool wanted = meter->next->push(meter->next, worker, batch);
     worker_switch(worker, before);
     exec_offer_look(meter->exec, worker);
     return wanted;
 }
 
-Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink) {
+Sink *driver_meter_into(Driver *driver, Step *from, Metrics *to, Sink *sink) {
     from->ran = true;
     if (!driver->measures) return sink;
     return arena_copy(driver->exec->arena, &(Meter){{meter_push}, from, to, sink, driver->exec}, sizeof(Meter));
+}
+
+Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink) {
+    return driver_meter_into(driver, from, to ? &to->metrics : NULL, sink);
 }
 
 void driver_enter(Driver *driver, Step *step) {

@@ -52,6 +52,8 @@ Step *driver_start(Driver *driver, const Plan *plan);
 
 /* A sink that counts and times what `from` pushes to `to`'s sink, if the driver measures. `to` may be NULL. */
 Sink *driver_meter(Driver *driver, Step *from, Step *to, Sink *sink);
+/* Likewise, where the sink is no step's. */
+Sink *driver_meter_into(Driver *driver, Step *from, Metrics *to, Sink *sink);
 /* The morsels that run next are this step's work. */
 void driver_enter(Driver *driver, Step *step);
 

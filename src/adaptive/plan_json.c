@@ -52,17 +52,20 @@ static void write_partitions(Buffer *out, const PartitionFigures *figures) {
     buffer_putc(out, ']');
 }
 
-static void write_figures(Writer *writer, const Step *step) {
+static void write_metrics(Writer *writer, const Metrics *metrics, uint64_t row_count) {
     Buffer *out = &writer->out;
-    const Metrics *metrics = &step->metrics;
-    if (!step->ran) return;
-    buffer_printf(out, ",\"id\":%u,\"rows\":%lu,\"ms\":%.3f,\"memory\":%lu,\"spilled\":%lu", metrics->id,
-                  (uint64_t)step->row_count, (double)metrics->nanos / 1e6, (uint64_t)metrics->memory_bytes,
-                  (uint64_t)metrics->spilled_bytes);
+    buffer_printf(out, ",\"id\":%u,\"rows\":%lu,\"ms\":%.3f,\"memory\":%lu,\"spilled\":%lu", metrics->id, row_count,
+                  (double)metrics->nanos / 1e6, (uint64_t)metrics->memory_bytes, (uint64_t)metrics->spilled_bytes);
     writer->run.spilled_bytes += metrics->spilled_bytes;
     write_texts(out, "notes", metrics->notes);
     if (metrics->scan) write_scan(out, metrics->scan);
     if (metrics->partitions) write_partitions(out, metrics->partitions);
+}
+
+static void write_figures(Writer *writer, const Step *step) {
+    Buffer *out = &writer->out;
+    if (!step->ran) return;
+    write_metrics(writer, &step->metrics, step->row_count);
     if (!writer->has_advice) return;
     NameList advice = step_advice(writer->query, out->arena, step, writer->total_nanos);
     writer->run.advice_count += advice.count;
@@ -71,6 +74,7 @@ static void write_figures(Writer *writer, const Step *step) {
 
 static const char *kind_name(const Plan *plan) {
     switch (plan->kind) {
+    case PLAN_RANGE:
     case PLAN_SCAN: return "scan";
     case PLAN_JOIN: return "join";
     case PLAN_AGGREGATE: return "aggregate";
@@ -80,18 +84,20 @@ static const char *kind_name(const Plan *plan) {
     }
 }
 
+static void write_kind(Buffer *out, const char *kind, double estimated_rows) {
+    buffer_printf(out, ",\"kind\":\"%s\",\"estimated\":%.0f", kind, estimated_rows < 1e300 ? estimated_rows : 1e300);
+}
+
 static void write_node(Writer *writer, const TextTree *tree, int parent) {
     error_check_stack();
     Buffer *out = &writer->out;
     if (writer->node_count == MAX_NODES) return;
     int place = (int)writer->node_count++;
-    buffer_printf(out, "%s{\"parent\":%d", place ? "," : "", parent);
+    buffer_printf(out, ",{\"parent\":%d", parent);
     write_member(out, "line", tree->line);
     const Step *step = tree->subject;
     if (step) {
-        double estimate = step->plan->estimated_rows;
-        buffer_printf(out, ",\"kind\":\"%s\",\"estimated\":%.0f", kind_name(step->plan),
-                      estimate < 1e300 ? estimate : 1e300);
+        write_kind(out, kind_name(step->plan), step->plan->estimated_rows);
         if (step->plan->kind == PLAN_SCAN) write_member(out, "table", step->plan->table->name);
         if (writer->has_figures) write_figures(writer, step);
     }
@@ -107,16 +113,29 @@ static uint64_t total_nanos(const TextTree *tree) {
     return nanos;
 }
 
-ProfileRun plan_json(Query *query, Arena *scratch, Step *root, const TextTree *initial, RunState state) {
+static void write_plan(Writer *writer, const PlanOutput *output, const Step *root, const TextTree *tree) {
+    Buffer *out = &writer->out;
+    buffer_puts(out, "[{\"parent\":-1");
+    write_member(out, "line", output->line);
+    write_kind(out, "other", root->plan->estimated_rows);
+    if (writer->has_figures) write_metrics(writer, &output->metrics, root->row_count);
+    buffer_putc(out, '}');
+    writer->node_count = 1;
+    write_node(writer, tree, 0);
+    buffer_putc(out, ']');
+}
+
+ProfileRun plan_json(Query *query, Arena *scratch, const PlanOutput *output, Step *root, const TextTree *initial,
+                     RunState state) {
     const TextTree *final = explain_step(query, scratch, root, DETAIL_AS_RUN);
-    Writer writer = {query, {scratch}, true, state == RUN_SUCCEEDED, .total_nanos = total_nanos(final)};
-    buffer_puts(&writer.out, "{\"final\":[");
-    write_node(&writer, final, -1);
-    buffer_printf(&writer.out, "],\"isCut\":%s,\"initial\":[", writer.node_count == MAX_NODES ? "true" : "false");
+    Writer writer = {
+        query, {scratch}, true, state == RUN_SUCCEEDED, .total_nanos = output->metrics.nanos + total_nanos(final)};
+    buffer_puts(&writer.out, "{\"final\":");
+    write_plan(&writer, output, root, final);
+    buffer_printf(&writer.out, ",\"isCut\":%s,\"initial\":", writer.node_count == MAX_NODES ? "true" : "false");
     writer.has_figures = false;
-    writer.node_count = 0;
-    write_node(&writer, initial, -1);
-    buffer_puts(&writer.out, "]}");
+    write_plan(&writer, output, root, initial);
+    buffer_putc(&writer.out, '}');
     writer.run.json = buffer_text(&writer.out);
     writer.run.is_over = state != RUN_GOING;
     writer.run.row_count = root->row_count;

@@ -145,8 +145,11 @@ static JoinTable *make_table(JoinRun *run, JoinInput *input) {
     join_table_carry(all, run->join, table, run->step->plan->estimated_rows * MIN(kept_share, 1));
     size_t used_after = memory_used() + page_bytes;
     run->step->metrics.memory_bytes = MAX(run->step->metrics.memory_bytes, used_after - MIN(used_before, used_after));
-    if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count)
+    if (run->choice->shared == RANGE_JOIN && !table->band && run->join->terms.keys.count) {
         run->choice->shared = BROADCAST_HASH_JOIN;
+        NOTE(run, "Switched to a hash join: a key has too few rows, %.1f on average, to be worth sorting.",
+             table->fan_out);
+    }
     NOTE(run, "Built one shared %s on the %s side: %s.",
          table->band    ? "sorted table"
          : table->dense ? "array"

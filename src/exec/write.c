@@ -194,8 +194,9 @@ FileWrite *file_write_create(Exec *exec, const WriteSpec *spec, Commit *commit) 
     for (uint32_t i = 0; i < spec->group_key_count; i++)
         list_push(arena, &write->group_columns, (uint32_t)columns_find(spec->input, spec->order.items[i].expr->column));
     list_extend(arena, &order, spec->order);
-    if (order.count) write->sorter = sort_create(exec, spec->input, order, NO_LIMIT, arena_new(arena, Metrics));
-    write->ordered = row_set_create(exec, spec->input, arena_new(arena, Metrics));
+    Metrics *metrics = spec->metrics ? spec->metrics : arena_new(arena, Metrics);
+    if (order.count) write->sorter = sort_create(exec, spec->input, order, NO_LIMIT, metrics);
+    write->ordered = row_set_create(exec, spec->input, metrics);
     return write;
 }
 
@@ -339,5 +340,6 @@ NameList file_write_finish(FileWrite *write) {
         commit_add(write->commit, written.items[i].file, folder ? path_join(exec->arena, folder, name) : name);
         if (folder) list_push(exec->arena, &folders, folder);
     }
+    metrics_note(exec, write->spec.metrics, "Wrote %u file%s.", written.count, written.count == 1 ? "" : "s");
     return folders;
 }

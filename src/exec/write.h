@@ -17,6 +17,7 @@ typedef struct WriteSpec {
     bool file_per_group;      /* And no others share it. */
     bool keeps_order;         /* The files, by name, hold the rows in the order in which they came. */
     uint32_t file_count;      /* Per partition, at most; 0 leaves it to miter. */
+    Metrics *metrics;         /* Optional. */
 } WriteSpec;
 
 typedef struct FileWrite FileWrite;

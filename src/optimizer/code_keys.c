@@ -75,10 +75,17 @@ typedef struct Coded {
     ColumnList key_columns, decoded_columns;
 } Coded;
 
+/* For plans. */
+static const char *code_name(Arena *arena, ExprList keys) {
+    const Expr *first = keys.items[0];
+    return arena_printf(arena, "key_code(%s%s)", first->kind == EXPR_COLUMN ? first->name : "...",
+                        keys.count > 1 ? ", ..." : "");
+}
+
 static KeyBook *add_book(Coded *coded, const Plan *relation, ExprList keys, Column *code) {
     Optimizer *optimizer = coded->optimizer;
     KeyBook *book = key_book_create(optimizer->query, keys, estimate_plan(optimizer, relation)->rows, false);
-    *code = rewrite_column_for(optimizer, key_book_code(book), "key_code");
+    *code = rewrite_column_for(optimizer, key_book_code(book), code_name(optimizer->query->arena, keys));
     coded->input = add_below_joins(optimizer, coded->input, key_book_code(book), *code);
     return book;
 }

@@ -171,6 +171,17 @@ static WriteSpec describe_files(Arena *arena, const ObjectDefinition *definition
     return spec;
 }
 
+typedef struct Writing {
+    PlanOutput output;
+    FileWrite *files;
+    NameList partitions;
+} Writing;
+
+static void finish_files(void *context) {
+    Writing *writing = context;
+    writing->partitions = file_write_finish(writing->files);
+}
+
 StagedWrite write_stage(const CatalogRun *run, const char *folder, const ObjectDefinition *definition, const Plan *plan,
                         ExprList values) {
     Query *query = run->query;
@@ -191,9 +202,14 @@ StagedWrite write_stage(const CatalogRun *run, const char *folder, const ObjectD
 
     StagedWrite write = {query, folder, definition, commit_begin(query, run->scope, folder)};
     Exec *exec = exec_create(query);
-    FileWrite *files = file_write_create(exec, &spec, write.commit);
-    adaptive_run(exec, execution_optimize(run->execution, plan), file_write_sink(files));
-    write.partitions = file_write_finish(files);
+    Writing writing = {{.line = arena_printf(query->arena, "WriteFiles %s %s", file_format_name(spec.format), folder),
+                        .finish = finish_files,
+                        .context = &writing}};
+    spec.metrics = &writing.output.metrics;
+    writing.files = file_write_create(exec, &spec, write.commit);
+    writing.output.sink = file_write_sink(writing.files);
+    adaptive_run_into(exec, execution_optimize(run->execution, plan), &writing.output);
+    write.partitions = writing.partitions;
     StagedFile *success = commit_create_file(write.commit, run->scope);
     staged_file_close(success);
     commit_add(write.commit, success, "_SUCCESS");

@@ -42,13 +42,21 @@ static Sample sample_bucket(const JoinSide *side, Worker *worker, const PageStor
     return sample;
 }
 
+static void write_value(Buffer *out, const Vector *vector, uint32_t row, const TimeZone *zone) {
+    if (vector_is_null(vector, row))
+        buffer_puts(out, "NULL");
+    else if (type_is_numeric(vector->type))
+        vector_write_text(out, vector, row, zone);
+    else
+        buffer_puts(out, vector_value_sql(out->arena, vector, row, zone));
+}
+
 static const char *key_text(const Join *join, SampledKey key) {
     Buffer out = {join->exec->arena};
-    for (uint32_t i = 0; i < join->terms.keys.count; i++)
-        buffer_printf(&out, "%s%s", i ? ", " : "",
-                      vector_is_null(key.keys[i], key.row)
-                          ? "NULL"
-                          : vector_value_sql(out.arena, key.keys[i], key.row, join->exec->settings->time_zone));
+    for (uint32_t i = 0; i < join->terms.keys.count; i++) {
+        if (i) buffer_puts(&out, ", ");
+        write_value(&out, key.keys[i], key.row, join->exec->settings->time_zone);
+    }
     return buffer_text(&out);
 }
 

@@ -101,16 +101,16 @@ function partitionsPanel(plan, threads, view) {
 }
 
 function scansPanel(plan, view) {
-  const scans = plan.operators.filter((node) => node.scan);
+  const scans = plan.operators.filter((node) => node.scan).sort((a, b) => b.ms - a.ms);
   const share = ([read, present]) => (present
     ? html("td.number", {}, `${exact(read)} of ${exact(present)}`, meter(read / present, "scan"))
     : html("td.number.soft", {}, "–"));
-  return scans.length && panel("Pruning", html("span.soft", {}, "What each scan read. It skipped the rest."), table(
+  return scans.length && panel("Pruning", html("span.soft", {}, "What each scan read. It skipped the rest."), html("div.long", { "data-scroll": "scans" }, table(
     [html("th", {}, "Scan"), ["Partitions", "Files", "Row groups", "Rows kept"].map((name) => html("th.number", {}, name))],
     scans.map((node) => html("tr", {},
       html("td.wide.clip", { title: node.table }, operatorLink(node, view), html("span.soft", {}, ` ${node.gist}`)),
       [node.scan.partitions, node.scan.files, node.scan.rowGroups].map(share),
-      node.scan.rows >= node.rows ? share([node.rows, node.scan.rows]) : html("td.number", {}, exact(node.rows))))));
+      node.scan.rows >= node.rows ? share([node.rows, node.scan.rows]) : html("td.number", {}, exact(node.rows)))))));
 }
 
 const operatorLink = (node, view) => html("a", { href: location.hash || "#", title: fullTitle(node),

@@ -54,9 +54,14 @@ const table = (headings, rows) =>
 // Column identities such as #12L are left out, except inside quotes.
 const withoutIds = (text) => text.replace(/('[^']*')|#\d+L?/g, (match, quoted) => quoted || "");
 
+const withoutCasts = (text) => text.replace(/cast\((\w+) as \w+\)/g, "$1");
+
+// Counts in the engine's sentences get separators. Keys and other values stay as they are.
+const sentence = (text) => text.replace(/\b\d{5,}(?= (rows|keys|more|pairs|groups|of )|\.$)/g, (digits) => exact(BigInt(digits)));
+
 function shortTable(name) {
   const parts = name.replace(/`/g, "").split("/").filter((part) => part && !part.startsWith("*"));
-  return (parts.pop() || name).replace(/^(spark_catalog\.)?(default\.)?/, "");
+  return (parts.pop() || name).replace(/^(spark_catalog\.)?(default\.)?|\.parquet$/g, "");
 }
 
 // The few words that tell an operator from others of its name.
@@ -66,11 +71,13 @@ function gist(node) {
   if (node.table) return part(/DataFilters: \[(.*)\], PartitionFilters: \[(.*)\], Location/).filter((text) => text).join(", ");
   if (node.kind === "aggregate") {
     const [keys, functions] = part(/^\(keys=\[(.*)\], functions=\[(.*)\]\)$/);
-    return keys ? `by ${keys}` : functions || rest;
+    return keys ? `by ${keys.replace(/key_code\(([^()]*)\)/g, "$1")}` : functions || rest;
   }
-  const [left, right, type] = node.kind === "join" ? part(/^\[(.+?)\], \[(.+?)\], (\w+)/) : [];
-  if (left) return `${type === "Inner" ? "" : `${type}: `}${left} = ${right}`;
-  return rest.replace(/^\[(.*)\](, \w+, 0)?$/, "$1");
+  const [left, right, type] = node.kind === "join" ? part(/^\[(.+?)\], \[(.+?)\], (\w+)/).map(withoutCasts) : [];
+  if (left) return `${type === "Inner" ? "" : `${type}: `}${left === right ? `on ${left}` : `${left} = ${right}`}`;
+  const [limit, order] = part(/^\(limit=(\d+), orderBy=\[(.*)\]\)$/);
+  const text = limit ? `first ${limit} by ${order}` : rest.replace(/^\[(.*)\](, \w+, 0)?$/, "$1");
+  return text.replace(/ ASC NULLS FIRST|(?<= DESC) NULLS LAST/g, "");
 }
 
 // Links the flat list of lines into a tree. The operators are the lines that were measured; those between them, such as

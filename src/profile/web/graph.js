@@ -1,11 +1,14 @@
 // The plan as a graph, with rows flowing upward, and the details of one operator.
 
-const CARD = { width: 204, height: 63, line: 17, across: 16, down: 30, margin: 16 };
-const LEAST_FITTED_ZOOM = 0.72; // Smaller text is hard to read, so a wider plan scrolls.
+const CARD = { width: 216, height: 63, line: 17, across: 16, down: 30, margin: 16 };
+const LEAST_FITTED_ZOOM = 0.85; // Smaller text is hard to read, so a wider plan scrolls.
 
-const cardHeight = (node) => CARD.height - (node.gist ? 0 : CARD.line) + (node.memory || node.spilled ? CARD.line : 0);
+const showsMemory = (node) => node.memory >= 2 ** 18 || node.spilled > 0;
+const cardHeight = (node) => CARD.height - (node.gist ? 0 : CARD.line) + (showsMemory(node) ? CARD.line : 0);
 
-// A projection that takes no time only makes the graph longer.
+// These are left out if they take no time, as they would only make the graph longer.
+const QUICK_NAMES = ["Project", "Result"];
+
 function shownInputs(node, isShown) {
   return node.inputs.map((input) => {
     let passage = input.passage;
@@ -43,7 +46,7 @@ function layOut(root, isShown) {
     }
     items.push(...row);
     const hasPills = row.some((item) => item.inputs.some((input) => input.passage.length));
-    y += most(row, (item) => cardHeight(item.node)) + CARD.down - (hasPills ? -6 : 10);
+    y += most(row, (item) => cardHeight(item.node)) + CARD.down - (hasPills ? -16 : 10);
   }
   return { items, width: most(items, (item) => item.x) + CARD.width + CARD.margin, height: y };
 }
@@ -68,7 +71,7 @@ function operatorCard(item, plan, view) {
       html("span.clip", {}, ran ? `${countText(node.rows)} rows ` : "not run ",
         html(isMisjudged(node) ? "span.warn" : "span.soft", {}, `est. ${countText(node.estimated)}`)),
       ran && html(share >= 0.1 ? "b" : "span", {}, timeText(node.ms))),
-    (node.memory || node.spilled) && html("span", {},
+    showsMemory(node) && html("span", {},
       html("span.soft", {}, node.memory && `${bytesText(node.memory)} held`),
       node.spilled && html("span.warn", {}, `${bytesText(node.spilled)} spilled`)));
 }
@@ -76,9 +79,10 @@ function operatorCard(item, plan, view) {
 function edge(item, input, mostRows) {
   const [x, y] = [item.x + CARD.width / 2 + Math.max(-80, Math.min(80, input.offset / 4)), item.y + cardHeight(item.node)];
   const [endX, endY] = [input.x + CARD.width / 2, input.y];
-  const bend = Math.max(y, endY - 26);
+  const turned = endY - (input.passage.length ? 18 : 0);
+  const bend = Math.max(y, turned - 26);
   return svg("path", {
-    class: "edge", d: `M${x} ${y}V${bend}C${x} ${bend + 14} ${endX} ${bend + 2} ${endX} ${endY}`,
+    class: "edge", d: `M${x} ${y}V${bend}C${x} ${bend + 18} ${endX} ${turned - 18} ${endX} ${turned}V${endY}`,
     "stroke-width": 1.25 + 7 * Math.sqrt((input.node.rows || 0) / mostRows),
   });
 }
@@ -91,17 +95,38 @@ function letDrag(canvas) {
 }
 
 function planSheet(plan, view) {
-  const isShown = (node) => view.showsAll || node.name !== "Project" || node.inputs.length !== 1 || node.ms > plan.ms / 100;
+  const isShown = (node) => view.showsAll || !QUICK_NAMES.includes(node.name) || node.inputs.length !== 1 || node.ms > plan.ms / 100;
   const root = shownInputs({ inputs: [plan.operators[0]] }, isShown)[0].node;
   const { items, width, height } = layOut(root, isShown);
   const mostRows = Math.max(1, most(plan.operators, (node) => node.rows));
   const sheet = html("div.sheet", { style: `width:${width}px;height:${height}px` },
     svg("svg", { width, height }, items.map((item) => item.inputs.map((input) => edge(item, input, mostRows)))),
     items.map((item) => [
-      item.passage.length && html("span.pill", { style: `left:${item.x + CARD.width / 2}px;top:${item.y - 19}px` }, passageText(item.passage)),
+      item.passage.length && html("span.pill", { style: `left:${item.x + CARD.width / 2}px;top:${item.y - 21}px` }, passageText(item.passage)),
       operatorCard(item, plan, view),
     ]));
-  return { sheet, width, height, hiddenCount: plan.operators.length - items.length };
+  return { sheet, items, width, height, hiddenCount: plan.operators.length - items.length };
+}
+
+// The whole plan in small, with a frame around the part that shows. Pressing on it moves there.
+function overview({ items, width, height }, plan, canvas, view) {
+  const frame = svg("rect", { class: "frame" });
+  const moveTo = (event) => {
+    if (event.buttons !== 1) return;
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
+    canvas.scrollTo(x * view.zoom - canvas.clientWidth / 2, y * view.zoom - canvas.clientHeight / 2);
+  };
+  const map = svg("svg", { class: "overview", viewBox: `0 0 ${width} ${height}`, onpointerdown: moveTo, onpointermove: moveTo },
+    items.map((item) => item.inputs.map((input) => edge(item, input, Infinity))),
+    items.map(({ x, y, node }) => svg("rect", { x, y, width: CARD.width, height: cardHeight(node), style: `--share:${Math.min(100, Math.round(400 * node.ms / plan.ms || 0))}%` })),
+    frame);
+  const follow = () => {
+    const [shownWidth, shownHeight] = [canvas.clientWidth / view.zoom, canvas.clientHeight / view.zoom];
+    map.style.display = shownWidth + 2 >= width && shownHeight + 2 >= height ? "none" : "";
+    fill(frame, { x: canvas.scrollLeft / view.zoom, y: canvas.scrollTop / view.zoom, width: Math.min(shownWidth, width), height: Math.min(shownHeight, height) }, []);
+  };
+  canvas.addEventListener("scroll", follow);
+  return { map, follow };
 }
 
 function operatorDetails(node, plan) {
@@ -116,8 +141,8 @@ function operatorDetails(node, plan) {
       fact("Estimated", exact(node.estimated)),
       fact("Memory", node.memory && bytesText(node.memory)),
       fact("Spilled", node.spilled && bytesText(node.spilled))),
-    node.advice?.map((text) => html("p.advice", {}, text)),
-    node.notes && [html("h3", {}, "What it did"), html("ul", {}, node.notes.map((text) => html("li", {}, text)))],
+    node.advice?.map((text) => html("p.advice", {}, sentence(text))),
+    node.notes && [html("h3", {}, "What it did"), html("ul", {}, node.notes.map((text) => html("li", {}, sentence(text))))],
     html("h3", {}, "In the plan"),
     html("pre", {}, node.line),
   ];
@@ -125,11 +150,13 @@ function operatorDetails(node, plan) {
 
 // Gives the view its `choose` and `reveal`. Call `settle` once the panel is in the document.
 function planPanel(plan, view) {
-  const { sheet, width, height, hiddenCount } = planSheet(plan, view);
+  const drawing = planSheet(plan, view);
+  const { sheet, width, height, hiddenCount } = drawing;
   const canvas = letDrag(html("div.canvas", { "data-scroll": "plan" }, sheet));
   const details = html("div.details", { "data-scroll": "details" });
   const cardOf = (node) => sheet.querySelector(`[data-place="${node.place}"]`);
-  const zoomTo = (zoom) => (sheet.style.zoom = view.zoom = Math.min(Math.max(zoom, 0.1), 1.6));
+  const { map, follow } = overview(drawing, plan, canvas, view);
+  const zoomTo = (zoom) => { sheet.style.zoom = view.zoom = Math.min(Math.max(zoom, 0.1), 1.6); follow(); };
   const centre = (node) => {
     const [card, frame] = [cardOf(node)?.getBoundingClientRect(), canvas.getBoundingClientRect()];
     if (card) canvas.scrollBy(card.x + card.width / 2 - frame.x - frame.width / 2, card.y + card.height / 2 - frame.y - frame.height / 2);
@@ -153,10 +180,10 @@ function planPanel(plan, view) {
   const element = panel("Plan", [
     html("span.soft.grow", {}, "Rows flow upward. The more orange, the more time."),
     (hiddenCount || view.showsAll) && html("button", { onclick: () => view.change({ showsAll: !view.showsAll }) },
-      view.showsAll ? "Hide quick projections" : `Show ${plural(hiddenCount, "quick projection")}`),
+      view.showsAll ? "Hide quick steps" : `Show ${plural(hiddenCount, "quick step")}`),
     zoomButton("−", "Zoom out", () => view.zoom / 1.25),
     zoomButton("+", "Zoom in", () => view.zoom * 1.25),
     zoomButton("Fit", "Show the whole plan", () => Math.min(1, (canvas.clientWidth - 2) / width, (0.81 * innerHeight) / height)),
-  ], html("div.plan", {}, canvas, details));
+  ], html("div.plan", {}, canvas, html("div.side", {}, html("div", {}, map, details))));
   return { element, settle };
 }

@@ -21,7 +21,7 @@ function summaryPanel(query, plans, view) {
       fact("Most memory", memory && bytesText(memory), "Held by one operator"),
       fact("Spilled", query.spilled && bytesText(query.spilled)),
       fact("Started", clockText(query))),
-    query.text && html(view.showsText ? "pre.sql.whole" : "pre.sql", { "data-scroll": "sql" }, query.text.trim()));
+    query.text && html("pre.sql", {}, isLong && !view.showsText ? `${query.text.replace(/\s+/g, " ").slice(0, 500)} …` : query.text.trim()));
 }
 
 function costsPanel(plan, view) {
@@ -36,7 +36,7 @@ function costsPanel(plan, view) {
 
 function advicePanel(query, plan, view) {
   const notes = plan.operators.flatMap((node) =>
-    (node.advice || []).map((text) => html("div.advice", {}, text, html("div.clip", {}, operatorLink(node, view)))));
+    (node.advice || []).map((text) => html("div.advice", {}, sentence(text), html("div.clip", {}, operatorLink(node, view)))));
   const planning = planningMs(query);
   if (query.state === "finished" && planning > 500 && planning > query.ms / 2)
     notes.push(html("div.advice", {}, "Most of the time passed before the plan ran: in listing files, finding their " +
