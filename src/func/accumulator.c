@@ -4,6 +4,7 @@
 #include "func/accumulator.h"
 
 #include "base/cpu.h"
+#include "vector/gather.h"
 
 struct StateSet {
     State *states;
@@ -64,6 +65,7 @@ void state_set_clear(StateSet *set) {
     for (State *state = set->states; state < set->states + set->state_count; state++) {
         state->group_count = 0;
         state->skipped.width = 0;
+        state->counts_taken = false;
         for (uint32_t i = 0; i < STATE_MAX_COLUMNS; i++) state->columns[i].width = 0;
         if (state->held) arena_reset(state->heap);
         state->held = NULL;
@@ -83,7 +85,7 @@ size_t state_set_bytes(const StateSet *set) {
 
 static const uint32_t *gather_ids(Arena *scratch, const uint32_t *ids, const uint32_t *rows, uint32_t count) {
     uint32_t *out = arena_array(scratch, uint32_t, count);
-    for (uint32_t i = 0; i < count; i++) out[i] = ids[rows[i]];
+    values_gather(out, ids, sizeof *out, rows, count);
     return out;
 }
 
@@ -115,63 +117,84 @@ static bool nulls_to_zeros(Arena *scratch, const Vector **column) {
     return true;
 }
 
+static void count_ids(State *state, const uint32_t *ids, uint32_t count) {
+    state_count_rows(column_use(&state->skipped, state->group_count, sizeof(int64_t)), state->group_count, ids, count);
+}
+
+static void keep_rows(StateInput *input, const Vector **columns, uint32_t column_count, const uint8_t *nulls) {
+    uint32_t *rows = arena_array(input->scratch, uint32_t, input->count);
+    input->count = rows_where_not(nulls, input->count, rows);
+    input->run_starts = NULL;
+    input->ids = gather_ids(input->scratch, input->ids, rows, input->count);
+    for (uint32_t i = 0; input->count && i < column_count; i++)
+        columns[i] = vector_select(input->scratch, columns[i], rows, input->count);
+}
+
+static void start_counting_taken(State *state) {
+    int64_t *counts = state->skipped.block.data;
+    for (size_t i = 0; i < state->group_count; i++) counts[i] = state->row_counts[i] - counts[i];
+    state->counts_taken = true;
+}
+
 /* Drops the input's rows that have a NULL in a required column, and counts them. */
 static void skip_nulls(State *state, StateInput *input, const Vector **columns, uint32_t column_count, bool merging) {
     Arena *scratch = input->scratch;
-    uint32_t required = merging ? 1 : state->accumulator->required;
     const uint8_t *nulls = NULL;
-    for (uint32_t i = 0; i < required; i++) nulls = nulls_union(scratch, nulls, columns[i]->nulls, input->count);
+    for (uint32_t i = 0; i < (merging ? 1 : state->accumulator->required); i++)
+        nulls = nulls_union(scratch, nulls, columns[i]->nulls, input->count);
+    if (state->counts_taken) {
+        if (nulls) keep_rows(input, columns, column_count, nulls);
+        count_ids(state, input->ids, input->count);
+        return;
+    }
     if (!nulls) return;
     uint32_t *rows = arena_array(scratch, uint32_t, input->count);
     uint32_t skipped = rows_where(nulls, input->count, rows);
     if (skipped == 0) return;
-    state_count_rows(column_use(&state->skipped, state->group_count, sizeof(int64_t)), state->group_count,
-                     gather_ids(scratch, input->ids, rows, skipped), skipped);
+    bool are_first = !state->skipped.width, are_few = skipped <= input->count / 2;
+    count_ids(state, gather_ids(scratch, input->ids, rows, skipped), skipped);
+    if (are_first && !are_few) start_counting_taken(state);
     const AccumulatorOps *ops = state->accumulator->ops;
-    if (!merging && ops == &accumulate_count) return;
-    bool are_few = skipped < input->count / 2;
-    if (!merging && ops->ignores_zeros && are_few && nulls_to_zeros(scratch, columns)) return;
-    input->count = rows_where_not(nulls, input->count, rows);
-    if (input->count == 0) return;
-    input->run_starts = NULL;
-    input->ids = gather_ids(scratch, input->ids, rows, input->count);
-    for (uint32_t i = 0; i < column_count; i++) columns[i] = vector_select(scratch, columns[i], rows, input->count);
+    if (!merging && (ops == &accumulate_count || (ops->ignores_zeros && are_few && nulls_to_zeros(scratch, columns))))
+        return;
+    keep_rows(input, columns, column_count, nulls);
 }
 
-static ALWAYS_INLINE bool mark_steps_loop(uint8_t *restrict steps, const uint32_t *restrict ids, uint32_t count) {
-    uint32_t all = 0;
-    for (size_t i = 1; i < count; i++) {
-        steps[i] = (uint8_t)(ids[i] - ids[i - 1]);
-        all |= ids[i] - ids[i - 1];
-    }
-    return all <= 1;
+static ALWAYS_INLINE uint32_t mark_changes_loop(uint8_t *restrict changes, const uint32_t *restrict ids,
+                                                uint32_t count) {
+    uint32_t change_count = 0;
+    for (size_t i = 1; i < count; i++) change_count += changes[i] = ids[i] != ids[i - 1];
+    return change_count;
 }
-SIMD_KERNEL(bool, mark_steps, (uint8_t * steps, const uint32_t *ids, uint32_t count), (steps, ids, count))
+SIMD_KERNEL(uint32_t, mark_changes, (uint8_t * changes, const uint32_t *ids, uint32_t count), (changes, ids, count))
 
 /* Clustered keys give runs of one group. Adding those row by row would wait for memory at each. */
-static const uint32_t *find_runs(Arena *scratch, const uint32_t *ids, uint32_t count) {
-    enum { MIN_ROWS = 64, SAMPLED_ROWS = 16 };
-    uint32_t steps_taken = ids[count - 1] - ids[0];
-    if (count < MIN_ROWS || count > BATCH_MAX_ROWS || steps_taken == 0 || steps_taken > count / 2) return NULL;
-    uint8_t *steps = arena_alloc(scratch, count + 1);
-    if (!mark_steps(steps, ids, SAMPLED_ROWS) || !mark_steps(steps, ids, count)) return NULL;
-    steps[0] = steps[count] = 1;
-    uint32_t *starts = arena_array(scratch, uint32_t, count + 1);
-    rows_where(steps, count + 1, starts);
-    return starts;
+static void find_runs(StateInput *all, uint32_t group_count) {
+    enum { SAMPLED_ROWS = 128, FEW_GROUPS = 8 /* They are summed in registers. */ };
+    uint32_t count = all->count;
+    if (count < SAMPLED_ROWS || count > BATCH_MAX_ROWS || group_count <= FEW_GROUPS) return;
+    uint8_t *changes = arena_alloc(all->scratch, count + 1);
+    if (mark_changes(changes, all->ids, SAMPLED_ROWS) > SAMPLED_ROWS / 2 ||
+        mark_changes(changes, all->ids, count) > count / 2)
+        return;
+    changes[0] = changes[count] = 1;
+    uint32_t *starts = arena_array(all->scratch, uint32_t, count + 1);
+    all->run_count = rows_where(changes, count + 1, starts) - 1;
+    all->run_starts = starts;
+    all->run_ids = gather_ids(all->scratch, all->ids, starts, all->run_count);
 }
 
 static void count_rows(StateSet *set, const StateInput *all) {
     int64_t *counts = set->row_counts.block.data;
-    const uint32_t *starts = all->run_starts, first = all->ids[0];
+    const uint32_t *starts = all->run_starts, *ids = all->run_ids;
     if (!starts) state_count_rows(counts, set->group_count, all->ids, all->count);
-    for (size_t run = 0, last = all->ids[all->count - 1] - first; starts && run <= last; run++)
-        counts[first + run] += starts[run + 1] - starts[run];
+    for (size_t run = 0, run_count = all->run_count; run < run_count; run++)
+        counts[ids[run]] += starts[run + 1] - starts[run];
 }
 
 static void state_set_add(StateSet *set, StateInput all, bool merging) {
     if (set->state_count == 0 || all.count == 0) return;
-    all.run_starts = find_runs(all.scratch, all.ids, all.count);
+    find_runs(&all, set->group_count);
     count_rows(set, &all);
     for (State *state = set->states; state < set->states + set->state_count; state++) {
         const Accumulator *accumulator = state->accumulator;
@@ -180,7 +203,8 @@ static void state_set_add(StateSet *set, StateInput all, bool merging) {
         const Vector **columns = arena_array(all.scratch, const Vector *, column_count);
         for (uint32_t i = 0; i < column_count; i++)
             columns[i] = all.columns[merging ? accumulator->first_partial + i : accumulator->inputs.items[i]];
-        StateInput input = {all.scratch, all.ids, all.count, columns, all.run_starts};
+        StateInput input = all;
+        input.columns = columns;
         skip_nulls(state, &input, columns, column_count, merging);
         if (input.count) (merging ? accumulator->ops->merge : accumulator->ops->update)(state, &input);
         arena_rewind(all.scratch, mark);
@@ -217,6 +241,7 @@ SIMD_KERNEL(void, subtract, (int64_t * out, const int64_t *a, const int64_t *b, 
 
 const int64_t *state_counts(const State *state, Arena *arena) {
     if (!state->skipped.width) return state->row_counts;
+    if (state->counts_taken) return state->skipped.block.data;
     int64_t *counts = arena_array(arena, int64_t, state->group_count);
     subtract(counts, state->row_counts, state->skipped.block.data, state->group_count);
     return counts;
@@ -231,20 +256,23 @@ SIMD_KERNEL(void, flag_empty, (uint8_t * flags, const int64_t *rows, const int64
             (flags, rows, skipped, count))
 
 /* NULL flags for the groups that have no rows but skipped ones, or NULL if there are none. */
-static const uint8_t *empty_groups(Arena *arena, const StateSet *set, const int64_t *skipped) {
-    uint8_t *nulls = arena_alloc(arena, set->group_count);
-    flag_empty(nulls, set->row_counts.block.data, skipped, set->group_count);
-    return memchr(nulls, 1, set->group_count) ? nulls : NULL;
+static const uint8_t *empty_groups(Arena *arena, const int64_t *rows, const int64_t *skipped, uint32_t count) {
+    uint8_t *nulls = arena_alloc(arena, count);
+    flag_empty(nulls, rows, skipped, count);
+    return memchr(nulls, 1, count) ? nulls : NULL;
 }
 
 void state_set_read(StateSet *set, Arena *arena, const Vector **partials) {
     if (set->state_count == 0) return;
-    const uint8_t *without_rows = empty_groups(arena, set, NULL);
+    const uint8_t *without_rows = empty_groups(arena, set->row_counts.block.data, NULL, set->group_count);
     for (State *state = set->states; state < set->states + set->state_count; state++) {
         const Vector **own = partials + state->accumulator->first_partial;
         state->accumulator->ops->read(state, arena, own);
-        const uint8_t *nulls =
-            state->skipped.width ? empty_groups(arena, set, state->skipped.block.data) : without_rows;
+        const int64_t *counted = state->skipped.block.data;
+        const uint8_t *nulls = !state->skipped.width ? without_rows
+                               : state->counts_taken
+                                   ? empty_groups(arena, counted, NULL, set->group_count)
+                                   : empty_groups(arena, state->row_counts, counted, set->group_count);
         own[0] = vector_add_nulls(arena, own[0], nulls);
     }
 }

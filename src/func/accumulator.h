@@ -44,7 +44,8 @@ typedef struct State {
     const Accumulator *accumulator;
     uint32_t group_count;
     const int64_t *row_counts; /* Per group: the rows given to the set, skipped or not. */
-    StateColumn skipped;       /* Per group: those that this accumulator skipped. */
+    StateColumn skipped;       /* Per group: those that this accumulator skipped, */
+    bool counts_taken;         /* or, where most are, those that it took. */
     StateColumn columns[STATE_MAX_COLUMNS];
     Arena *heap;          /* Emptied when the set is cleared. */
     void *held;           /* The accumulator's own, on the heap. NULL when there is nothing yet. */
@@ -58,8 +59,10 @@ typedef struct StateInput {
     const uint32_t *ids;
     uint32_t count;
     const Vector *const *columns; /* In any form. */
-    /* If the ids count up in steps of 0 or 1: the row at which each starts, and then `count`. Else NULL. */
+    /* If neighbouring rows often have one id: the row at which each run of them starts, and then `count`. Else NULL. */
     const uint32_t *run_starts;
+    const uint32_t *run_ids;
+    uint32_t run_count;
 } StateInput;
 
 typedef struct AccumulatorOps {

@@ -311,20 +311,16 @@ static bool add_apart(State *state, const uint32_t *ids, const Vector *flat) {
 /* A run's total is the difference of two running totals. */
 static ALWAYS_INLINE bool add_runs_of(State *state, const StateInput *input, const void *values, const uint32_t width) {
     uint64_t *restrict running = arena_array(input->scratch, uint64_t, input->count + 1), total = 0;
-    if (width == 8 && sum_all(&total, values, input->count, width) >> SMALL_BITS) return false;
-    running[0] = total = 0;
+    if (sum_all(running, values, input->count, width) >> SMALL_BITS) return false;
+    running[0] = 0;
 #pragma GCC unroll 8
     for (size_t i = 0, count = input->count; i < count; i++)
         running[i + 1] = total += (uint64_t)load_int(values, i, width);
-    int64_t *totals = state_column(state, 0, sizeof *totals);
-    const uint32_t *ends = input->run_starts + 1, last = input->ids[input->count - 1];
-    uint64_t before = 0;
-    state->bound = UNBOUNDED;
-    for (uint32_t group = input->ids[0]; group <= last; group++) {
-        uint64_t after = running[*ends++];
-        add_value(state, totals, group, (int64_t)(after - before));
-        before = after;
-    }
+    uint64_t *restrict totals = arena_array(input->scratch, uint64_t, input->run_count);
+    const uint32_t *starts = input->run_starts;
+    for (size_t run = 0, count = input->run_count; run < count; run++)
+        totals[run] = running[starts[run + 1]] - running[starts[run]];
+    add_each(state, input->run_ids, totals, input->run_count, 8);
     return true;
 }
 

@@ -4,6 +4,7 @@
  * k > 90) The partial groups are shared. Their keys tell the members' rows apart: the columns that the filters read or,
  * if those have many values, the filters' results. Conjuncts meet rows that they did not before, so none may raise. */
 #include "optimizer/estimate.h"
+#include "optimizer/infer.h"
 #include "optimizer/passes.h"
 #include "optimizer/split.h"
 
@@ -152,25 +153,34 @@ static ExprList find_filters(Arena *arena, const Family *family) {
     return common;
 }
 
-/* A test for the rows that some member wants, or NULL if that is most of them. */
-static const Expr *wanted_rows(Optimizer *optimizer, const Family *family) {
+/* Tests for the rows that some member wants, unless that is most of them. What they imply for one column comes first,
+ * as it costs little. */
+static void add_wanted_rows(Optimizer *optimizer, const Family *family, ExprList *conjuncts) {
+    Arena *arena = optimizer->arena;
     ExprList filters = {0};
     double share = 0;
     list_each (member, family->members) {
-        if (!member->filter) return NULL;
+        if (!member->filter) return;
         if (exprs_contain(filters, member->filter)) continue;
-        list_push(optimizer->arena, &filters, member->filter);
+        list_push(arena, &filters, member->filter);
         share +=
             selectivity_of(optimizer, estimate_plan(optimizer, family->scans.items[family->differing]), member->filter);
     }
-    return share <= MOST_FILTERED_SHARE ? expr_or(optimizer->arena, filters) : NULL;
+    if (share > MOST_FILTERED_SHARE) return;
+    const Expr *wanted = expr_or(arena, filters);
+    ColumnList read = {0};
+    expr_collect_columns(arena, wanted, &read);
+    list_each (column, read) {
+        const Expr *implied = infer_for_columns(arena, wanted, (ColumnList){column, 1});
+        if (implied) list_push(arena, conjuncts, implied);
+    }
+    list_push(arena, conjuncts, wanted);
 }
 
 static const Plan *join_tables(Optimizer *optimizer, const Family *family) {
     Arena *arena = optimizer->arena;
     ExprList conjuncts = find_filters(arena, family);
-    const Expr *wanted = wanted_rows(optimizer, family);
-    if (wanted) list_push(arena, &conjuncts, wanted);
+    add_wanted_rows(optimizer, family, &conjuncts);
     const Plan *plan = family->scans.items[0];
     for (uint32_t i = 1; i < family->scans.count; i++)
         plan = plan_join(arena, JOIN_INNER, plan, family->scans.items[i], NULL);
@@ -219,11 +229,22 @@ static bool fuse_by(Optimizer *optimizer, const Family *family, const Plan *inpu
     return true;
 }
 
+static bool is_key(void *aggregate, const Expr *column) {
+    return exprs_contain(((const Plan *)aggregate)->keys, column);
+}
+
+static bool filters_read_only_keys(const Family *family) {
+    list_each (member, family->members)
+        if (member->filter && !expr_visit_columns(member->filter, is_key, (void *)member->aggregate)) return false;
+    return true;
+}
+
 static bool fuse_family(Optimizer *optimizer, const Family *family) {
     if (family->members.count < 2) return false;
     const Plan *input = join_tables(optimizer, family);
     double most = most_groups(optimizer, family);
-    return fuse_by(optimizer, family, input, false, most / LEAST_ROWS_PER_KEYED_GROUP) ||
+    bool are_keys = filters_read_only_keys(family);
+    return fuse_by(optimizer, family, input, false, are_keys ? most : most / LEAST_ROWS_PER_KEYED_GROUP) ||
            fuse_by(optimizer, family, input, true, most);
 }
 

@@ -178,11 +178,17 @@ static bool cannot_be_sampled(const Expr *node) {
     return node->subquery || (node->function && (node->function->flags & (FUNC_USER | FUNC_NONDETERMINISTIC)));
 }
 
-/* Footers answer tests of numbers against constants, without reading a page. */
+/* A range says nothing of how many strings or fractions lie in it. */
+static bool range_tells(const Expr *test) {
+    const Type *type = test->args.items[0]->type;
+    bool counts_values = test->kind == EXPR_IN || test->op == CMP_EQ || test->op == CMP_NE;
+    return type_storage(type) != STORAGE_STRING && !(counts_values && (type->scale > 0 || type_is_floating(type)));
+}
+
+/* Footers answer most tests of numbers against constants, without reading a page. */
 static bool footers_tell(const Expr *expr) {
     if (expr->kind == EXPR_IS_NULL || expr->kind == EXPR_IS_NOT_NULL || tests_against_constants(expr))
-        return expr->args.items[0]->kind == EXPR_COLUMN &&
-               (expr->args.count == 1 || type_storage(expr->args.items[0]->type) != STORAGE_STRING);
+        return expr->args.items[0]->kind == EXPR_COLUMN && (expr->args.count == 1 || range_tells(expr));
     if (expr->kind != EXPR_AND && expr->kind != EXPR_OR && expr->kind != EXPR_NOT) return false;
     list_each (arg, expr->args)
         if (!footers_tell(*arg)) return false;

@@ -35,7 +35,55 @@ static bool are_scattered(const uint32_t *rows, uint32_t count, uint32_t width) 
     return (size_t)(greatest - least) * width > CACHED_BYTES;
 }
 
+#if defined(__x86_64__)
+/* Whether 16 rows lie from the first of them to the last, and those within `reach`. Sets their distances from it. */
+static ALWAYS_INLINE TARGET_AVX512 bool are_near(const uint32_t *rows, uint32_t reach, __m512i *distances) {
+    uint32_t span = rows[15] - rows[0];
+    *distances = _mm512_sub_epi32(_mm512_loadu_si512(rows), _mm512_set1_epi32((int)rows[0]));
+    return span < reach && !_mm512_cmpgt_epu32_mask(*distances, _mm512_set1_epi32((int)span));
+}
+
+/* A filter that keeps most rows leaves them so close together that one shuffle picks 16. Returns how many it did. */
+static ALWAYS_INLINE TARGET_AVX512 size_t gather_near_of(char *out, const char *values, const size_t width,
+                                                         const uint32_t *rows, uint32_t count) {
+    size_t i = 0;
+    for (size_t far_count = 0; i + 16 <= count && 64 * far_count <= i; i += 16) {
+        __m512i distances;
+        if (!are_near(rows + i, width == 1 ? 64 : 32, &distances)) {
+            gather_width(out + i * width, values, width, rows + i, 16, false);
+            far_count++;
+            continue;
+        }
+        const char *first = values + rows[i] * width;
+        uint64_t read = _bzhi_u64(UINT64_MAX, rows[i + 15] - rows[i] + 1);
+        if (width == 1) {
+            __m512i bytes = _mm512_permutexvar_epi8(distances, _mm512_maskz_loadu_epi8(read, first));
+            _mm_storeu_si128((__m128i_u *)(out + i), _mm512_cvtepi32_epi8(bytes));
+        } else {
+            _mm512_storeu_si512(out + i * width,
+                                _mm512_permutex2var_epi32(_mm512_maskz_loadu_epi32((__mmask16)read, first), distances,
+                                                          _mm512_maskz_loadu_epi32(read >> 16, first + 64)));
+        }
+    }
+    return i;
+}
+
+static TARGET_AVX512 size_t gather_near(void *out, const void *values, uint32_t width, const uint32_t *rows,
+                                        uint32_t count) {
+    return width == 1 ? gather_near_of(out, values, 1, rows, count) : gather_near_of(out, values, 4, rows, count);
+}
+#endif
+
 void values_gather(void *out, const void *values, uint32_t width, const uint32_t *rows, uint32_t count) {
+#if defined(__x86_64__)
+    enum { LEAST_SHUFFLED_ROWS = 128 };
+    if (cpu_level == CPU_AVX512 && (width == 1 || width == 4) && count >= LEAST_SHUFFLED_ROWS) {
+        size_t done = gather_near(out, values, width, rows, count);
+        out = (char *)out + done * width;
+        rows += done;
+        count -= (uint32_t)done;
+    }
+#endif
     bool prefetches = are_scattered(rows, count, width);
     switch (width) {
     case 1: gather_width(out, values, 1, rows, count, prefetches); break;

@@ -120,7 +120,9 @@ static const Vector *select_located(Arena *arena, const Vector *vector, const ui
     Vector *selected = vector_over(arena, vector->form == VECTOR_FLAT ? vector : vector->entries,
                                    vector->form == VECTOR_CONSTANT ? NULL : indices, count);
     selected->type = vector->type;
-    if (vector->nulls) {
+    /* A join's key, for one, has flags but no NULL left, and looking for one costs far less than gathering them. */
+    enum { FLAGS_SEARCHED_PER_ROW = 8 };
+    if (vector->nulls && (vector->count / FLAGS_SEARCHED_PER_ROW > count || memchr(vector->nulls, 1, vector->count))) {
         selected->nulls = arena_alloc(arena, count);
         values_gather(selected->nulls, vector->nulls, 1, rows, count);
     }
