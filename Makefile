@@ -2,6 +2,9 @@
 # make demo       runs the item-similarity job; RATINGS=path/to/u.data runs it on MovieLens
 # make test       runs all checks and tests; ONLY="format pytest" runs some of them
 # make test-queries  compares 100,000 random queries with DuckDB; QUERIES="7.42 --shrink" runs and simplifies one
+# make test-faults   fails each allocation and file call of some statements in turn; FAULTS="--only join" narrows it
+# make test-tsan     runs the SQL, server and fault tests under the thread sanitizer
+# make fuzz       fuzzes each parser for ten minutes; FUZZ="sql csv --seconds 60" narrows it
 # make test-jvm   runs a join through Spark's JVM client, which Maven fetches
 # make test-install  runs the examples in clean virtual environments, from a wheel and from a git URL
 # make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
@@ -21,7 +24,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 TEST_PACKAGES = chromium chromium-driver clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
 BENCH_PACKAGES = python3-venv time $(if $(shell command -v java),,default-jre-headless)
 
-.PHONY: all demo test test-queries test-jvm test-install bench conformance docs install format clean
+.PHONY: all demo test test-queries test-faults test-tsan fuzz test-jvm test-install bench conformance docs install format clean
 
 all:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
@@ -40,6 +43,22 @@ test-queries: all
 	@tools/install_packages.sh python3-venv
 	@$(MAKE) --no-print-directory $(VENV)/tests.installed
 	@PYTHONPATH=tests/python $(PYTHON) -m random_queries --queries 100000 $(QUERIES)
+
+test-faults:
+	@tools/install_packages.sh $(BUILD_PACKAGES)
+	@cmake -S . -B build/sanitize -G Ninja -DCMAKE_BUILD_TYPE=Debug -DMITER_SANITIZE=ON
+	@cmake --build build/sanitize --target fault_tests
+	@build/sanitize/fault_tests tests/faults/scenarios.sql $(FAULTS)
+
+test-tsan:
+	@$(MAKE) --no-print-directory test ONLY=tsan
+
+fuzz: all
+	@tools/install_packages.sh clang libclang-rt-dev libsnappy-dev python3-venv
+	@$(MAKE) --no-print-directory $(VENV)/tests.installed
+	@cmake -S . -B build/fuzzer -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DMITER_FUZZ=ON
+	@cmake --build build/fuzzer --target fuzz
+	@$(PYTHON) tests/fuzz/run.py build/fuzzer/fuzz --seconds 600 $(FUZZ)
 
 test-jvm: all
 	@tools/install_packages.sh $(if $(shell command -v mvn),,maven) $(if $(shell command -v javac),,default-jdk-headless)

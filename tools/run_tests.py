@@ -12,9 +12,12 @@ from functools import partial
 from pathlib import Path
 
 Counts = Counter[str]
-RELEASE, SANITIZED = Path("build"), Path("build/sanitize")
+RELEASE, SANITIZED, THREAD_SANITIZED = Path("build"), Path("build/sanitize"), Path("build/tsan")
+SCENARIOS = "tests/faults/scenarios.sql"
 CORES = len(os.sched_getaffinity(0))
 SHOWN_LINES = 200
+THREADED_MODES = ("many_threads", "shuffle_hash", "merge", "spill")
+THREADED_TESTS = ("server", "large_joins", "aggregate", "sort", "adaptive", "writes", "parquet_scan", "csv", "profile")
 
 
 def counts_in(output: str) -> Counts:
@@ -79,8 +82,7 @@ def configure(folder: Path, *options: str) -> Counts:
     return run("cmake", "-S", ".", "-B", folder, "-G", "Ninja", *options)
 
 
-def build(folder: Path, *options: str) -> Counts:
-    targets = ("all", "unit_tests", "sql_tests")
+def build(folder: Path, *options: str, targets: Sequence[str] = ("all", "unit_tests", "sql_tests")) -> Counts:
     return as_one(configure(folder, *options) + run("cmake", "--build", folder, "-j", str(CORES), "--target", *targets))
 
 
@@ -102,9 +104,30 @@ def test_python(folder: Path, *arguments: str) -> Counts:
     return python("-m", "pytest", *options, *arguments, MITER=str((folder / "miter").resolve()))
 
 
+SANITIZE = ("-DCMAKE_BUILD_TYPE=Debug", "-DMITER_SANITIZE=ON")
+
+
 def test_sanitized() -> Counts:
-    built = build(SANITIZED, "-DCMAKE_BUILD_TYPE=Debug", "-DMITER_SANITIZE=ON")
+    built = build(SANITIZED, *SANITIZE)
     return built + test_native(SANITIZED) + test_python(SANITIZED, "-m", "sanitized")
+
+
+def test_faults() -> Counts:
+    """A sample of `make test-faults`, and the inputs with which `make fuzz` once found a fault."""
+    built = build(SANITIZED, *SANITIZE, targets=("fault_tests", "fuzz"))
+    sample = partial(run, SANITIZED / "fault_tests", SCENARIOS, "--sample", "12")
+    return built + in_parallel([sample, partial(python, "tests/fuzz/run.py", str(SANITIZED / "fuzz"))])
+
+
+def test_thread_sanitized() -> Counts:
+    folder = THREAD_SANITIZED
+    options = ("-DCMAKE_BUILD_TYPE=Debug", "-DMITER_SANITIZE_THREADS=ON")
+    built = build(folder, *options, targets=("miter", "sql_tests", "fault_tests"))
+    os.environ["TSAN_OPTIONS"] = "halt_on_error=1"
+    scripts = sorted(Path("tests/sql").glob("*.test"))
+    jobs = [partial(run, folder / "sql_tests", "--mode", mode, *scripts) for mode in THREADED_MODES]
+    jobs.append(partial(run, folder / "fault_tests", SCENARIOS, "--threads", "4", "--sample", "4"))
+    return built + in_parallel(jobs) + test_python(folder, *(f"tests/python/test_{name}.py" for name in THREADED_TESTS))
 
 
 STEPS: dict[str, Callable[[], Counts]] = {
@@ -118,7 +141,10 @@ STEPS: dict[str, Callable[[], Counts]] = {
     "portable": lambda: test_native(RELEASE, MITER_CPU="portable"),
     "pytest": lambda: test_python(RELEASE),
     "sanitize": test_sanitized,
+    "faults": test_faults,
 }
+# These run only when they are named.
+SLOW_STEPS: dict[str, Callable[[], Counts]] = {"tsan": test_thread_sanitized}
 
 
 def summary(counts: Counts) -> str:
@@ -127,12 +153,13 @@ def summary(counts: Counts) -> str:
 
 def main() -> int:
     names = sys.argv[1:] or list(STEPS)
-    if not set(names) <= set(STEPS):
-        raise SystemExit(f"The steps are: {' '.join(STEPS)}")
+    steps = STEPS | SLOW_STEPS
+    if not set(names) <= set(steps):
+        raise SystemExit(f"The steps are: {' '.join(steps)}")
     total: Counts = Counter()
     for name in names:
         start = time.monotonic()
-        counts = STEPS[name]()
+        counts = steps[name]()
         print(f"{name}: {summary(counts)} in {time.monotonic() - start:.0f} s", flush=True)
         total += counts
     print(summary(total))
