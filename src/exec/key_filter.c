@@ -1,6 +1,7 @@
 #include "exec/key_filter.h"
 
 #include "base/cpu.h"
+#include "base/masks.h"
 #include "vector/compare.h"
 #include "vector/gather.h"
 
@@ -202,7 +203,7 @@ static TARGET_AVX512 ALWAYS_INLINE uint32_t select_by_bits(const KeyFilter *filt
         __m512i words = _mm512_i32gather_epi32(_mm512_srli_epi32(offsets, 5), filter->bits, 4);
         __mmask16 passes = _mm512_test_epi32_mask(_mm512_rorv_epi32(words, offsets), _mm512_set1_epi32(1));
         _mm512_storeu_si512(rows + kept, _mm512_maskz_compress_epi32(passes, numbers));
-        kept += (uint32_t)__builtin_popcount(passes);
+        kept += mask_count(passes);
         numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32(16));
     }
     return kept;

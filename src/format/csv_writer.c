@@ -67,9 +67,10 @@ static void write_text(const LineWriter *writer, const char *bytes, size_t lengt
 /* Spark's form, 2024-01-31T12:00:00.000Z, with six digits where three would lose some. */
 static void write_timestamp(Buffer *out, int64_t micros, const TimeZone *zone) {
     int64_t local = zone ? time_zone_to_local(zone, micros) : micros;
-    int64_t fraction = local - floor_divide(local, MICROS_PER_SECOND) * MICROS_PER_SECOND;
+    int64_t fraction = floor_remainder(local, MICROS_PER_SECOND);
     char text[VALUE_TEXT_BYTES];
-    size_t length = timestamp_write(text, local - fraction, NULL);
+    size_t length = timestamp_write(text, local, NULL);
+    if (fraction) length = (size_t)((char *)memrchr(text, '.', length) - text);
     text[length - sizeof "12:00:00"] = 'T';
     buffer_append(out, text, length);
     if (fraction % 1000)

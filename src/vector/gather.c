@@ -1,6 +1,7 @@
 #include "vector/gather.h"
 
 #include "base/cpu.h"
+#include "base/masks.h"
 #include "vector/vector.h"
 
 #if defined(__x86_64__)
@@ -181,7 +182,7 @@ static TARGET_AVX512 uint32_t rows_equal_avx512(const uint8_t *flags, uint8_t wa
         __mmask16 mask =
             _mm_cmpeq_epi8_mask(_mm_loadu_si128((const __m128i *)(flags + i)), _mm_set1_epi8((char)wanted));
         _mm512_storeu_si512(rows + kept, _mm512_maskz_compress_epi32(mask, numbers));
-        kept += (uint32_t)__builtin_popcount(mask);
+        kept += mask_count(mask);
         numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32(16));
     }
     return kept + rows_equal_portable(flags, wanted, i, count, rows + kept);

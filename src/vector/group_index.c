@@ -8,6 +8,7 @@
  * A single key that comes as a dictionary is looked up once per entry. */
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/masks.h"
 #include "vector/compare.h"
 #include "vector/gather.h"
 #include "vector/group_keys.h"
@@ -115,7 +116,7 @@ static TARGET_AVX512 uint32_t list_missed_avx512(const uint32_t *ids, uint32_t c
     for (; i + 16 <= count; i += 16) {
         __mmask16 mask = _mm512_cmpeq_epi32_mask(_mm512_loadu_si512(ids + i), _mm512_set1_epi32(-1));
         _mm512_storeu_si512(missed + found, _mm512_maskz_compress_epi32(mask, rows));
-        found += (uint32_t)__builtin_popcount(mask);
+        found += mask_count(mask);
         rows = _mm512_add_epi32(rows, _mm512_set1_epi32(16));
     }
     *missed_count = found;

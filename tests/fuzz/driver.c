@@ -34,6 +34,7 @@ static const Target targets[] = {
     {"sql", fuzz_sql, mutate_sql},
     {"parquet", fuzz_parquet},
     {"snappy", fuzz_snappy},
+    {"zstd", fuzz_zstd},
     {"csv", fuzz_csv},
     {"json", fuzz_json},
     {"arrow", fuzz_arrow},

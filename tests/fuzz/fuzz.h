@@ -16,6 +16,7 @@ typedef struct FuzzInput {
 void fuzz_sql(FuzzInput *input);
 void fuzz_parquet(FuzzInput *input);
 void fuzz_snappy(FuzzInput *input);
+void fuzz_zstd(FuzzInput *input);
 void fuzz_csv(FuzzInput *input);
 void fuzz_json(FuzzInput *input);
 void fuzz_arrow(FuzzInput *input);

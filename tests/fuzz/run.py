@@ -15,7 +15,7 @@ from pathlib import Path
 from seeds import SEEDS
 
 REGRESSIONS = Path(__file__).parent / "regressions"
-LONGEST_INPUT = {"sql": 4000, "connect": 8000, "parquet": 16000, "snappy": 16000, "arrow": 8000}
+LONGEST_INPUT = {"sql": 4000, "connect": 8000, "parquet": 16000, "snappy": 16000, "zstd": 8000, "arrow": 8000}
 SKIPPED_STATUS = 77
 # A confined target cannot start the symbolizer. It gets none of our environment, which may hold secrets.
 ENVIRONMENT = {

@@ -78,6 +78,17 @@ def snappy():
             yield from (b"\0" + block, b"\1" + re.sub(b"(?s)^[\x80-\xff]*.", b"", block), b"\2" + data.to_pybytes())
 
 
+def zstd():
+    for table, level in itertools.product([*small_tables(40), *small_tables(900)], [-3, 3, 19]):
+        for data in filter(None, table.column(0).chunk(0).buffers()):
+            out = pa.BufferOutputStream()
+            with pa.CompressedOutputStream(out, "zstd") as stream:  # A frame of several blocks, without a length.
+                for start in range(0, len(data), 700 + level):
+                    stream.write(data[start : start + 700 + level])
+                    stream.flush()
+            yield from (out.getvalue().to_pybytes(), pa.Codec("zstd", level).compress(data, asbytes=True))
+
+
 def with_choices(texts):
     for (i, text), schema, bit in itertools.product(enumerate(texts), range(4), range(25)):
         yield bytes([(i + bit) % 3, schema, 0]) + (3 << bit >> 1 & 0xFFFFFF).to_bytes(3, "little") + text.encode()
@@ -152,5 +163,6 @@ SEEDS = {
     "csv": csv,
     "json": json_lines,
     "snappy": snappy,
+    "zstd": zstd,
     "parquet": parquet,
 }

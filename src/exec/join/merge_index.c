@@ -3,6 +3,7 @@
  *     build 1 4 4 7, probe 4 4 9  =>  the run [1, 3) twice, then none.
  * Each step of a merge waits for the one before, so a batch is merged as several stretches at once. */
 #include "base/cpu.h"
+#include "base/masks.h"
 #include "exec/join/index.h"
 #include "exec/sort_rows.h"
 #include "vector/gather.h"
@@ -104,8 +105,8 @@ static TARGET_AVX512 ALWAYS_INLINE void step_block(Stretch *stretch, const int64
     __m512i found = _mm512_add_epi64(places, _mm512_set1_epi64((int64_t)first));
     _mm512_storeu_si512(groups + stretch->row,
                         _mm512_mask_add_epi64(found, equal, found, _mm512_set1_epi64(INT64_C(1) << 32)));
-    stretch->row += (size_t)__builtin_popcount(
-        _mm512_cmple_epi64_mask(words, _mm512_set1_epi64(index->words[first + WINDOW_GROUPS - 1])));
+    stretch->row +=
+        mask_count(_mm512_cmple_epi64_mask(words, _mm512_set1_epi64(index->words[first + WINDOW_GROUPS - 1])));
     stretch->group = (size_t)found[BLOCK_ROWS - 1];
 }
 

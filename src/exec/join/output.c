@@ -1,6 +1,7 @@
 #include "exec/join/output.h"
 
 #include "base/cpu.h"
+#include "base/masks.h"
 #include "exec/join/runs.h"
 #include "vector/string_places.h"
 
@@ -159,7 +160,7 @@ static TARGET_AVX512 uint32_t list_hits_avx512(const RowRange *ranges, uint32_t 
         _mm512_storeu_si512(probe_rows + count, _mm512_maskz_compress_epi32(hits, rows));
         _mm512_storeu_si512(build_rows + count,
                             _mm512_maskz_compress_epi32(hits, _mm512_permutex2var_epi32(low, firsts, high)));
-        count += (uint32_t)__builtin_popcount(hits);
+        count += mask_count(hits);
     }
     return count + list_hits_portable(ranges, row, end, probe_rows + count, build_rows + count);
 }
