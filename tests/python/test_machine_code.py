@@ -1,5 +1,5 @@
-"""gcc 12 can spill an 8- or 16-bit AVX-512 mask and read it back as 32 bits, of which the rest are arbitrary. The result
-is wrong only if the stack is dirty, so no query shows it reliably. base/masks.h has the cure."""
+"""gcc 12 can spill an 8- or 16-bit AVX-512 mask and read it back as 32 bits, of which the rest are arbitrary. The
+result is wrong only if the stack is dirty, so no query shows it reliably. base/masks.h has the cure."""
 
 import re
 import subprocess
