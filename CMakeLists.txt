@@ -88,7 +88,7 @@ if(MITER_LINK_ARCHIVES)
 endif()
 
 # The linker takes from the engine what the public functions need.
-add_library(shared SHARED src/session/api.c)
+add_library(shared SHARED src/session/api.c src/session/task_api.c)
 target_link_libraries(shared PRIVATE engine)
 set_target_properties(shared PROPERTIES OUTPUT_NAME miter VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
@@ -97,6 +97,7 @@ file(RELATIVE_PATH PKG_CONFIG_TO_PREFIX /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
 configure_file(cmake/miter.pc.in miter.pc @ONLY)
 if(SKBUILD)
   install(TARGETS miter DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES $<TARGET_FILE:shared> DESTINATION miter RENAME libmiter.so)
 else()
   install(TARGETS miter shared)
   install(FILES include/miter.h TYPE INCLUDE)

@@ -17,7 +17,7 @@ JVM_ADVICE = "miter runs no JVM code. Start `miter serve`, and connect with Spar
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="miter run", allow_abbrev=False, description="Runs a PySpark script.")
     parser.add_argument("--conf", "-c", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--master", help="local[N] sets the threads; any other value has no effect")
+    parser.add_argument("--master", help="ray or ray://HOST:PORT for a cluster; local[N] sets the threads")
     parser.add_argument("--name")
     parser.add_argument("--py-files", default="", help="modules and zip files, separated by commas")
     parser.add_argument("--files", default="", help="files for SparkFiles.get, separated by commas")
@@ -40,14 +40,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def server_options(options: argparse.Namespace) -> list[str]:
-    count = (options.master or "").removeprefix("local[").removesuffix("]")
-    threads = options.threads or (count if count.isdigit() else None)
-    named = {"spark.app.name": options.name, "spark.master": options.master, "miter.threads": threads}
+    named = {"spark.app.name": options.name, "miter.threads": options.threads}
     settings = [f"{key}={value}" for key, value in named.items() if value] + options.conf
-    flags = {"memory": options.memory, "profile": options.profile}
-    return [f"--conf={setting}" for setting in settings] + [
-        f"--{name}={value}" for name, value in flags.items() if value
-    ]
+    flags = {"master": options.master, "memory": options.memory, "profile": options.profile}
+    return [f"--{name}={value}" for name, value in flags.items() if value] + [f"--conf={one}" for one in settings]
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """What a job and its workers exchange through a private folder: broadcasts, accumulators' updates and added files."""
 
 import atexit
-import fcntl
 import importlib
+import io
 import os
 import pickle
 import secrets
@@ -16,26 +16,20 @@ from typing import Any
 
 from pyspark.accumulators import Accumulator, _accumulatorRegistry
 
-FOLDER_VARIABLE = "MITER_JOB_FOLDER"
+from miter import job_folder
+
 ARCHIVES = (".zip", ".egg", ".whl")
 _updates_lock = threading.Lock()
 
 
 def choose_folder() -> None:
     path = os.path.join(tempfile.gettempdir(), f"miter-{secrets.token_hex(16)}")
-    os.environ[FOLDER_VARIABLE] = path
+    os.environ[job_folder.VARIABLE] = path
     atexit.register(shutil.rmtree, path, ignore_errors=True)
 
 
-def folder() -> Path:
-    """Made on first need."""
-    path = Path(os.environ[FOLDER_VARIABLE])
-    path.mkdir(mode=0o700, exist_ok=True)
-    return path
-
-
 def files_folder() -> Path:
-    path = folder() / "files"
+    path = job_folder.folder() / "files"
     path.mkdir(exist_ok=True)
     return path
 
@@ -43,7 +37,7 @@ def files_folder() -> Path:
 def use_added_files() -> None:
     from pyspark.core.files import SparkFiles
 
-    root = Path(os.environ.get(FOLDER_VARIABLE, os.devnull), "files")
+    root = Path(os.environ.get(job_folder.VARIABLE, os.devnull), "files")
     if not root.is_dir():
         return
     SparkFiles._root_directory, SparkFiles._is_running_on_worker = str(root), True
@@ -53,8 +47,8 @@ def use_added_files() -> None:
 
 
 @lru_cache(maxsize=16)
-def _load(path: Path) -> Any:
-    return pickle.loads(path.read_bytes())
+def _load(name: str) -> Any:
+    return pickle.loads((job_folder.folder() / name).read_bytes())
 
 
 class Broadcast:
@@ -63,24 +57,24 @@ class Broadcast:
     def __init__(self, value: Any) -> None:
         from pyspark import cloudpickle
 
-        self._path = folder() / f"broadcast-{secrets.token_hex(8)}"
-        self._path.write_bytes(cloudpickle.dumps(value))
+        self._name = f"broadcast-{secrets.token_hex(8)}"
+        (job_folder.folder() / self._name).write_bytes(cloudpickle.dumps(value))
         self.value = value
 
-    def __getstate__(self) -> dict[str, Path]:
-        return {"_path": self._path}
+    def __getstate__(self) -> dict[str, str]:
+        return {"_name": self._name}
 
     def __getattr__(self, name: str) -> Any:
         if name != "value":
             raise AttributeError(name)
-        self.value = _load(self._path)
+        self.value = _load(self._name)
         return self.value
 
     def unpersist(self, blocking: bool = False) -> None:
         """Workers keep only the latest few values, so there is nothing to do."""
 
     def destroy(self, blocking: bool = False) -> None:
-        self._path.unlink(missing_ok=True)
+        (job_folder.folder() / self._name).unlink(missing_ok=True)
 
 
 def publish_updates(succeeded: bool) -> None:
@@ -90,19 +84,15 @@ def publish_updates(succeeded: bool) -> None:
         updates.append((key, accumulator._value))
         accumulator._value = accumulator.accum_param.zero(accumulator._value)
     if updates and succeeded:
-        with open(folder() / "updates", "ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            pickle.dump(updates, file)
+        job_folder.add_updates(pickle.dumps(updates))
 
 
 def _apply_updates() -> None:
-    with _updates_lock, open(folder() / "updates", "a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.seek(0)
-        while file.peek(1):
-            for key, update in pickle.load(file):
+    with _updates_lock:
+        pickles = io.BytesIO(job_folder.take_updates())
+        while pickles.tell() < pickles.getbuffer().nbytes:
+            for key, update in pickle.load(pickles):
                 _accumulatorRegistry[key].add(update)
-        file.truncate(0)
 
 
 class DriverAccumulator(Accumulator):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""A process that runs users' functions for the server. The protocol is described in src/connect/python_worker.h."""
+"""A process that runs users' functions for the server. The protocol is described in src/exec/python/worker.h."""
 
 import gc
 import json
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 from pyspark import TaskContext
 
-from miter import shared
+from miter import job_folder, shared
 from miter.functions import Runner, Task, make_runner
 
 SOCKET = 3
@@ -81,8 +81,8 @@ def main() -> None:
     # Grouping makes millions of small containers that all stay alive, which the collector would scan again and again.
     gc.freeze()
     gc.set_threshold(100_000, 50, 100)
-    if shared.FOLDER_VARIABLE in os.environ:
-        os.environ["SPARK_LOCAL_DIRS"] = str(shared.folder())  # Where PySpark's own grouping and sorting spill.
+    if job_folder.VARIABLE in os.environ:
+        os.environ["SPARK_LOCAL_DIRS"] = str(job_folder.folder())  # Where PySpark's own grouping and sorting spill.
     server = Server()
     runners: OrderedDict[int, Runner] = OrderedDict()
     while True:

@@ -1,6 +1,6 @@
 #include "adaptive/adaptive.h"
 
-#include "adaptive/driver.h"
+#include "adaptive/cluster/cluster.h"
 #include "adaptive/explain.h"
 #include "adaptive/watch.h"
 #include "profile/profile.h"
@@ -18,8 +18,13 @@ static void drive(void *argument) {
     Driver *driver = &run->driver;
     PlanOutput *output = run->output;
     Step *root = driver_start(driver, run->plan);
-    driver_run_stage(driver, root, (Demand){0}, driver_meter_into(driver, root, &output->metrics, output->sink));
-    list_each (shared, driver->shared) page_store_destroy(shared->rows->store);
+    if (output->write && cluster_is_used(driver->exec->settings))
+        cluster_write(driver, root, output->write);
+    else if (output->sink)
+        driver_run_root(driver, root, &output->metrics, output->sink);
+    else
+        output->kept = cluster_keep(driver, root, output->map);
+    list_each (shared, driver->shared) cluster_free_rows(shared->rows);
     if (driver->measures) exec_enter(driver->exec, &output->metrics);
     if (output->finish) output->finish(output->context);
 }
@@ -56,6 +61,16 @@ void adaptive_run_into(Exec *exec, const Plan *plan, PlanOutput *output) {
 
 void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
     adaptive_run_into(exec, plan, &(PlanOutput){sink, RESULT_LINE});
+}
+
+RowSet *adaptive_keep(Query *query, const Plan *plan, const PythonMap *map) {
+    if (cluster_is_used(query->settings)) {
+        PlanOutput output = {.line = RESULT_LINE, .map = map};
+        adaptive_run_into(exec_create(query), plan, &output);
+        return output.kept;
+    }
+    RowSet *rows = adaptive_collect(query, plan);
+    return map ? python_map_run(exec_create(query), map, rows) : rows;
 }
 
 static void print_titled(Buffer *out, const char *title, const TextTree *tree) {

@@ -14,6 +14,11 @@ typedef struct PlanOutput {
     Metrics metrics;
     void (*finish)(void *context); /* Optional: runs after the last row. */
     void *context;
+
+    /* For a cluster. Its tasks do the write that the sink stands for; or, without a sink, it keeps the rows. */
+    struct FileWrite *write;
+    const struct PythonMap *map;
+    RowSet *kept;
 } PlanOutput;
 
 void adaptive_run_into(Exec *exec, const Plan *plan, PlanOutput *output);
@@ -22,6 +27,10 @@ void adaptive_run_into(Exec *exec, const Plan *plan, PlanOutput *output);
 RowSet *adaptive_collect(Query *query, const Plan *plan);
 /* Also prints the final and initial plans, without measurements, unless `out` is NULL. */
 RowSet *adaptive_collect_explained(Query *query, const Plan *plan, Buffer *out);
+
+/* Rows for adaptive_stage_plan alone, as a cluster keeps them where they were made. `map`, unless NULL, runs over them.
+ */
+RowSet *adaptive_keep(Query *query, const Plan *plan, const struct PythonMap *map);
 
 /* A PLAN_STAGE over finished rows, perhaps of an earlier query that is still alive. Running it does not free them. */
 const Plan *adaptive_stage_plan(Query *query, const RowSet *rows, ColumnList output);

@@ -1,5 +1,6 @@
 #include "adaptive/driver.h"
 
+#include "adaptive/cluster/cluster.h"
 #include "exec/breaker.h"
 #include "exec/observer.h"
 #include "exec/partitions.h"
@@ -97,20 +98,32 @@ static void run_aggregate(Driver *driver, Step *step, Demand demand, Sink *sink)
     if (!offer.accepted) aggregate->emit(aggregate, sink);
 }
 
-static void run_shared(Driver *driver, Step *step, Sink *sink) {
-    RowSet *rows = NULL;
-    list_each (shared, driver->shared)
-        if (shared->id == step->plan->shared_id) rows = shared->rows;
-    if (rows) {
+RowSet *driver_find_shared(Driver *driver, Step *step) {
+    list_each (shared, driver->shared) {
+        if (shared->id != step->plan->shared_id) continue;
         metrics_note(driver->exec, &step->metrics, "Reused the %lu rows computed for another part of the query.",
-                     rows->row_count);
-    } else {
+                     shared->rows->row_count);
+        return shared->rows;
+    }
+    return NULL;
+}
+
+static void emit_rows(Driver *driver, const RowSet *rows, Sink *sink) {
+    if (rows->spread)
+        cluster_emit(driver->exec, rows, sink);
+    else
+        pages_emit((Crew){driver->exec}, rows->store, rows->pages, sink);
+}
+
+static void run_shared(Driver *driver, Step *step, Sink *sink) {
+    RowSet *rows = driver_find_shared(driver, step);
+    if (!rows) {
         rows = row_set_create(driver->exec, step->plan->output, &step->metrics);
         run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
         row_set_finish(rows);
         list_push(driver->exec->arena, &driver->shared, (SharedRows){step->plan->shared_id, rows});
     }
-    row_set_emit(rows, sink);
+    emit_rows(driver, rows, sink);
 }
 
 /* Spark's choice of partition, so that spark_partition_id() gives its answers. */
@@ -161,7 +174,7 @@ static void run_sort(Driver *driver, Step *step, Demand demand, Sink *sink) {
 }
 
 static void run_stage_rows(Driver *driver, const Stage *stage, Sink *sink) {
-    pages_emit((Crew){driver->exec}, stage->rows->store, stage->rows->pages, sink);
+    emit_rows(driver, stage->rows, sink);
     if (stage->private) page_store_destroy(stage->rows->store);
 }
 
@@ -211,8 +224,15 @@ void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink) {
     if (driver->exec->settings->test_serialize) {
         Buffer bytes = {driver->exec->arena};
         plan_serialize(&bytes, step->plan);
-        step->plan = plan_deserialize(driver->query, &(PlanBindings){func_find}, bytes.data, bytes.length);
+        step->plan = plan_deserialize(driver->query, func_find, bytes.data, bytes.length);
         if (step->plan->kind == PLAN_JOIN) step->join = join_choose(driver->query, step->plan);
     }
     driver_run(driver, step, demand, sink);
+}
+
+void driver_run_root(Driver *driver, Step *root, Metrics *into, Sink *sink) {
+    if (cluster_is_used(driver->exec->settings))
+        cluster_run(driver, root, sink);
+    else
+        driver_run_stage(driver, root, (Demand){0}, driver_meter_into(driver, root, into, sink));
 }

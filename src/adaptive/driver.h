@@ -47,6 +47,8 @@ typedef struct Demand {
 void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* As driver_run, for the root of a stage: a piece of the plan that ends in a breaker. */
 void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink);
+/* For the root of a query or a scalar subquery, on the cluster if there is one. */
+void driver_run_root(Driver *driver, Step *root, Metrics *into, Sink *sink);
 /* Runs the scalar subqueries, and returns the plan's root step with their values in their place. */
 Step *driver_start(Driver *driver, const Plan *plan);
 
@@ -57,6 +59,8 @@ Sink *driver_meter_into(Driver *driver, Step *from, Metrics *to, Sink *sink);
 /* The morsels that run next are this step's work. */
 void driver_enter(Driver *driver, Step *step);
 
+/* The rows of a PLAN_SHARED, with a note, if they have been computed; else NULL. */
+RowSet *driver_find_shared(Driver *driver, Step *step);
 void driver_run_recursion(Driver *driver, Step *step, Sink *sink);
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* Runs the join as a merge of two ordered scans if that is possible and pays. */

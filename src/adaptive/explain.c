@@ -28,6 +28,7 @@ static ExprList side_keys(Arena *arena, const JoinTerms *terms, uint32_t side) {
 }
 
 static JoinOperator operator_of(const JoinChoice *choice) {
+    if (choice->ranged && !choice->presorted) return choice->partitioned;
     return choice->presorted ? SORT_MERGE_JOIN : choice->is_partitioned ? choice->partitioned : choice->shared;
 }
 
@@ -77,7 +78,7 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
     JoinOperator kind = operator_of(choice);
     ExprList keys = side_keys(arena, &choice->terms, side);
     Buffer out = {arena};
-    if (choice->presorted || kind == CARTESIAN_PRODUCT) return input;
+    if (choice->presorted || choice->ranged || kind == CARTESIAN_PRODUCT) return input;
     if (!choice->is_partitioned || keys.count == 0) {
         if (side != choice->build_side) return input;
         if (keys.count)

@@ -66,3 +66,7 @@ void join_note_switch(Exec *exec, Step *step, MeasuredSide measured, bool to_bro
                  to_broadcast ? "within" : "too much for", by_threshold ? "broadcast threshold" : "memory limit",
                  bytes_text(exec->arena, by_threshold ? (uint64_t)MAX(threshold, 0) : memory_limit()));
 }
+
+void join_note_unneeded(Exec *exec, Step *step, uint32_t side) {
+    metrics_note(exec, &step->metrics, "Did not run the %s side, as nothing can match it.", side_name(side));
+}

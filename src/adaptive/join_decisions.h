@@ -29,3 +29,5 @@ void join_note_filter(Exec *exec, Step *step, uint32_t side, const KeyFilter *fi
 
 /* The strategy turned out other than estimated, as the side was within the choice's most_shared_bytes or was not. */
 void join_note_switch(Exec *exec, Step *step, MeasuredSide measured, bool to_broadcast);
+/* The finished side proved empty, so this one is not run. */
+void join_note_unneeded(Exec *exec, Step *step, uint32_t side);

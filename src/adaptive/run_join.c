@@ -167,7 +167,7 @@ static void join_shared(JoinRun *run, JoinInput *build, JoinInput *exchanged) {
         pages_emit((Crew){run->exec}, join_input_store(exchanged), join_input_pages(exchanged), &probe->sink);
         join_input_destroy(exchanged);
     } else if (table->indexed_count == 0 && !join_probe(run->join)->emits_unmatched) {
-        NOTE(run, "Did not run the %s side, as nothing can match it.", side_name(!build->side));
+        join_note_unneeded(run->exec, run->step, !build->side);
     } else {
         send_table_filters(run, table);
         join_table_shed(table);

@@ -17,6 +17,7 @@ typedef struct JoinChoice {
     JoinOperator shared, partitioned; /* With one table for all threads, and with both sides exchanged. */
     bool is_partitioned;
     bool presorted;
+    bool ranged; /* On a cluster: each task joins a range of the key, from the files. */
     uint32_t build_side;
     int64_t most_shared_bytes; /* A larger side is partitioned. Below 0, any side is. */
     uint32_t bucket_count;

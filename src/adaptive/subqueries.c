@@ -19,7 +19,7 @@ static const Expr *run_subquery(Substitution *work, const Expr *expr) {
     Step *step = driver_start(driver, expr->subquery);
     list_push(arena, &work->steps, step);
     RowSet *rows = row_set_create(driver->exec, step->plan->output, NULL);
-    driver_run_stage(driver, step, (Demand){0}, driver_meter(driver, step, NULL, &rows->sink));
+    driver_run_root(driver, step, NULL, &rows->sink);
     row_set_finish(rows);
     if (rows->row_count > 1)
         error_raise("SCALAR_SUBQUERY_TOO_MANY_ROWS", "More than one row returned by a subquery used as an expression.");

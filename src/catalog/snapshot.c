@@ -282,6 +282,10 @@ void table_files_fetch_footers(const Table *table, TableFileList files) {
     listed_files_fetch_footers(query, listed);
 }
 
+PartitionNameList table_file_names(const TableFile *file) {
+    return ((const SelectedFile *)file)->folder->names;
+}
+
 const ParquetFile *table_file_parquet(const Table *table, TableFile *file) {
     SelectedFile *selected = (SelectedFile *)file;
     const ParquetFile *footer = listed_file_footer(table->snapshot->query, selected->listed);

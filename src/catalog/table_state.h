@@ -27,6 +27,8 @@ static inline FieldList table_partition_fields(const Table *table) {
     return (FieldList){table->fields.items + table_data_fields(table).count, table->partition_field_count};
 }
 
+PartitionNameList table_file_names(const TableFile *file);
+
 /* The footer, read once for the query. Thread-safe. */
 const ParquetFile *listed_file_footer(Query *query, ListedFile *file);
 /* Reads the footers of remote files all at once, so that the calls that follow do not wait in turn. */

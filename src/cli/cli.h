@@ -10,14 +10,18 @@ int command_serve(Arena *arena, int argc, char **argv);
 int command_run_job(Arena *arena, int argc, char **argv);
 int command_file_service(Arena *arena);
 
+/* Lets the Python processes that this one starts find the miter package that belongs to this program, and the program
+ * itself. In a virtual environment the package and the interpreter are found beside it. */
+void prepare_python(Arena *arena);
+
 /* Prints the message and the usage, and exits. */
 _Noreturn void usage_fail(const char *format, ...) PRINTF_LIKE(1);
 void error_print(const Error *error);
 
-/* The options that the commands share: --memory, --threads and --conf. */
+/* The options that the commands share: --master, --memory, --threads and --conf. */
 #define ENGINE_OPTIONS                                                                                                 \
-    {"memory", required_argument, NULL, 'm'}, {"threads", required_argument, NULL, 't'},                               \
-        {"conf", required_argument, NULL, 'c'}, {                                                                      \
+    {"master", required_argument, NULL, 'M'}, {"memory", required_argument, NULL, 'm'},                                \
+        {"threads", required_argument, NULL, 't'}, {"conf", required_argument, NULL, 'c'}, {                           \
         "help", no_argument, NULL, 'h'                                                                                 \
     }
 /* Applies one of them, or adds it to the settings. Any other option is a usage error. */

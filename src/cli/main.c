@@ -8,8 +8,8 @@
 
 static const char usage[] =
     "usage: miter sql [-e SQL | -f FILE] [--format table|csv|json] [--null TEXT] [--profile FILE.html]\n"
-    "                 [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
-    "       miter serve [--port N] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+    "                 [--master URL] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
+    "       miter serve [--port N] [--master URL] [--memory SIZE] [--threads N] [--conf KEY=VALUE]...\n"
     "       miter run [spark-submit's options] [--profile FILE.html] JOB.py [ARGS]\n"
     "       miter --version\n";
 
@@ -28,12 +28,24 @@ void error_print(const Error *error) {
     fprintf(stderr, "[%s] %s\n", error->class_name, error->message);
 }
 
+/* A job's own master("local") changes only spark.master, so the cluster that the command line names stays. */
+static void apply_master(Arena *arena, const char *master, OptionList *settings) {
+    list_push(arena, settings, (Option){"spark.master", master});
+    if (master_is_ray(master)) list_push(arena, settings, (Option){"miter.cluster", master});
+    if (strncmp(master, "local[", strlen("local[")) != 0) return;
+    const char *count = master + strlen("local[");
+    size_t digits = strspn(count, "0123456789");
+    if (digits) list_push(arena, settings, (Option){"miter.threads", arena_strndup(arena, count, digits)});
+}
+
 void engine_option_apply(Arena *arena, int option, const char *value, OptionList *settings) {
     if (option == 'm') {
         int64_t bytes = 0;
         if (!size_parse(value, &bytes) || bytes <= 0)
             usage_fail("--memory needs a size such as 512m or 4g, not '%s'", value);
         memory_set_limit((size_t)bytes);
+    } else if (option == 'M') {
+        apply_master(arena, value, settings);
     } else if (option == 't') {
         list_push(arena, settings, (Option){"miter.threads", value});
     } else if (option == 'c') {

@@ -17,9 +17,7 @@ static const char *variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* Lets the Python processes that this one starts find the miter package that belongs to this program, and the program
- * itself. In a virtual environment the package and the interpreter are found beside it. */
-static void prepare_python(Arena *arena) {
+void prepare_python(Arena *arena) {
     char program[PATH_MAX] = {0};
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         error_raise("PATH_NOT_FOUND", "Cannot find this program: %s.", strerror(errno));

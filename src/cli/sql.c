@@ -132,6 +132,7 @@ int command_sql(Arena *arena, int argc, char **argv) {
     }
     if (optind < argc) usage_fail("unexpected argument '%s'; SQL goes after -e, and a file after -f", argv[optind]);
 
+    prepare_python(arena);
     Session *session = session_create();
     arena_on_release(arena, close_session, session);
     list_each (setting, settings) session_set(session, setting->key, setting->value);

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "connect/python_worker.h"
+#include "exec/python/worker.h"
 
 /* Spark's own time-out. A session with a call under way is not idle. */
 #define IDLE_NANOS (INT64_C(3600) * 1000 * 1000 * 1000)

@@ -98,8 +98,6 @@ const Relation *convert_frequent_items(const Converter *converter, const Pb__Rel
 /* local_data.c */
 const Relation *convert_local(const Converter *converter, const Pb__Rel__Local *message);
 const Relation *convert_uploaded(const Converter *converter, const Pb__Rel__Uploaded *message);
-/* The vector with the type, whose names and nullability may differ from its own; NULL if more than that differs. */
-const Vector *vector_as_field(Arena *arena, const Vector *vector, const Field *field);
 
 /* stages.c: the steps that run their input while the query is analyzed, unless the execution only plans. */
 /* The rows of an analyzed plan. */

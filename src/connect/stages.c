@@ -45,7 +45,7 @@ const Relation *stage_relation(Query *query, const RowSet *rows, FieldList field
 static const Relation *take_tail(Query *query, const Relation *relation, const RewriteInput *inputs) {
     if (execution_of(query)->only_plans) return inputs[0].relation;
     const Pb__Rel__Count *message = relation->context;
-    const RowSet *rows = stage_run(query, inputs[0].plan);
+    const RowSet *rows = adaptive_keep(query, execution_optimize(execution_of(query), inputs[0].plan), NULL);
     int64_t skipped = MAX((int64_t)rows->row_count - message->count, 0);
     return plan_relation(query->arena,
                          plan_limit(query->arena, stage_plan(query, rows, inputs[0].plan->output), NO_LIMIT, skipped));
@@ -74,9 +74,7 @@ static void finish_inner(Execution *outer, Execution *inner, const Relation *rel
             arena, &inner->columns,
             (Column){column->id, arena_strdup(arena, column->name), type_copy(arena, column->type), column->nullable});
     outer->has_run = true;
-    inner->rows = row_set_create(exec_create(&inner->query), inner->columns, NULL);
-    adaptive_run(inner->rows->exec, execution_optimize(inner, plan), &inner->rows->sink);
-    row_set_finish(inner->rows);
+    inner->rows = adaptive_keep(&inner->query, execution_optimize(inner, plan), NULL);
     snapshots_close(&inner->query);
     inner->query.outer = NULL;
 }

@@ -133,10 +133,15 @@ static KeyFilter *filter_new(Arena *arena, const Vector *keys, bool has_range, K
     return filter;
 }
 
+size_t key_filter_bytes(const KeyFilter *filter) {
+    return sizeof(uint64_t) *
+           (filter->exact ? (span_of(filter->min, filter->max) + 1) / 64 + 1 : (size_t)1 << (64 - filter->shift));
+}
+
 KeyFilter *key_filter_exact(Crew crew, Arena *arena, const Vector *keys, KeyRange range) {
     KeyFilter *filter = filter_new(arena, keys, true, range);
     filter->exact = true;
-    filter->bits = arena_zeros(arena, uint64_t, (span_of(range.min, range.max) + 1) / 64 + 1);
+    filter->bits = arena_calloc(arena, key_filter_bytes(filter));
     fill(crew, filter, keys, fill_exact_span);
     return filter;
 }
@@ -152,7 +157,7 @@ const KeyFilter *key_filter_create(Crew crew, Arena *arena, const Vector *keys, 
     uint32_t word_bits = bit_length(bits / 64 | 1);
     if (sizeof(uint64_t) << word_bits > max_bytes) return filter;
     filter->shift = 64 - word_bits;
-    filter->bits = arena_zeros(arena, uint64_t, (size_t)1 << word_bits);
+    filter->bits = arena_calloc(arena, key_filter_bytes(filter));
     fill(crew, filter, keys, fill_bloom_span);
     return filter;
 }

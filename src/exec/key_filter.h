@@ -30,6 +30,9 @@ bool key_range_is_dense(KeyRange range, uint64_t key_count);
 /* An exact filter. Its bitmap ends with at least one clear bit past the range. */
 KeyFilter *key_filter_exact(Crew crew, Arena *arena, const Vector *keys, KeyRange range);
 
+/* The size of its bits. */
+size_t key_filter_bytes(const KeyFilter *filter);
+
 /* A filter on one of a plan's output columns. */
 typedef struct ColumnFilter {
     ColumnId column;

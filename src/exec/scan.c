@@ -3,6 +3,7 @@
 
 #include "catalog/delta.h"
 #include "exec/figures.h"
+#include "exec/scan_share.h"
 #include "exec/scan_state.h"
 #include "format/records.h"
 #include "plan/print.h"
@@ -120,6 +121,11 @@ static void cut_row_groups(Scan *scan) {
     }
 }
 
+static void cut_morsels(Scan *scan, const ScanFile *files) {
+    for (uint32_t i = 0; i < scan->selection.files.count; i++) add_morsels(scan, &files[i]);
+    if (scan->plan->table->format == FORMAT_PARQUET) cut_row_groups(scan);
+}
+
 static const ScanFigures *figures_of(const Scan *scan) {
     ScanFigures *figures = arena_new(scan->exec->arena, ScanFigures);
     if (scan->plan->table->partition_field_count > 0)
@@ -145,14 +151,14 @@ Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics 
         scan->columns[i].field.type = plan->read.items[i].type;
         scan->columns[i].partition = partition_place(plan->table, plan->fields.items[i]);
     }
+    if (plan->table->share) filters = scan_share_filters(scan->arena, plan->table->share, filters);
     PartitionKeys keys = {scan, filters};
     PartitionFilter wanted = {plan->condition, plan->read, plan->fields, filters.count ? select_partitions : NULL,
                               &keys};
     scan->selection = snapshot_select(exec->query, plan->table, wanted);
     scan_plan_steps(scan, scan->selection.remaining, filters);
     const ScanFile *files = open_files(scan);
-    for (uint32_t i = 0; i < scan->selection.files.count; i++) add_morsels(scan, &files[i]);
-    if (plan->table->format == FORMAT_PARQUET) cut_row_groups(scan);
+    (plan->table->share ? scan_take_share : cut_morsels)(scan, files);
     scan_plan_fetch(scan);
     if (metrics && exec->observer) metrics->scan = figures_of(scan);
     return scan;
@@ -192,7 +198,7 @@ static void note_what_was_read(const Scan *scan) {
     if (scan->plan->table->format == FORMAT_PARQUET)
         buffer_printf(&note, ", %" PRIu64 " of %" PRIu64 " row groups", scan->row_groups_kept,
                       scan->row_groups_present);
-    metrics_note(scan->exec, scan->metrics, "%s.", buffer_text(&note));
+    if (!scan->plan->table->share) metrics_note(scan->exec, scan->metrics, "%s.", buffer_text(&note));
     if (scan->rows_skipped_by_pages > 0)
         metrics_note(scan->exec, scan->metrics, "Page indexes ruled out %" PRIu64 " more rows.",
                      (uint64_t)scan->rows_skipped_by_pages);

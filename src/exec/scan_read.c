@@ -89,7 +89,7 @@ static bool apply_step(ScanWorker *state, uint32_t runner_index) {
     Arena *scratch = state->worker->scratch;
     IndexList columns = runner->step->columns;
     Batch *input = batch_new(scratch, columns.count, state->rows.count);
-    input->partition = state->morsel_index;
+    input->partition = state->scan->exec->first_partition + state->morsel_index;
     input->position = state->rows.first - state->morsel->first_row;
     for (uint32_t i = 0; i < columns.count; i++) input->columns[i] = column_values(state, columns.items[i]);
     uint32_t *kept = arena_array(scratch, uint32_t, input->row_count);
@@ -155,7 +155,7 @@ static bool push_batch(ScanWorker *state) {
         batch->columns[i] = column_values(state, i);
         if (scan->columns[i].range_promised) batch->columns[i] = check_promised_range(state, i, batch->columns[i]);
     }
-    batch->partition = state->morsel_index;
+    batch->partition = state->scan->exec->first_partition + state->morsel_index;
     batch->position = state->position;
     state->position += batch->row_count;
     return sink_push(state->sink, state->worker, batch);

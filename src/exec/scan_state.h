@@ -62,6 +62,10 @@ void scan_plan_fetch(Scan *scan);
 /* Around the reading of a morsel, if scan->fetch is set. */
 void scan_fetch_begin(const Scan *scan, uint32_t morsel);
 void scan_fetch_end(const Scan *scan, uint32_t morsel);
+/* scan_share.c */
+
+/* In a cluster's task, in place of cutting morsels: takes those that the driver gave it. */
+void scan_take_share(Scan *scan, const ScanFile *files);
 
 /* scan_prune.c */
 

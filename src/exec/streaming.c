@@ -111,6 +111,30 @@ typedef struct Source {
     uint32_t morsel_count;
 } Source;
 
+static uint128_t source_row_count(const Plan *plan) {
+    if (plan->kind == PLAN_VALUES) return plan->rows->row_count;
+    int128_t distance = (int128_t)plan->end - plan->start, step = plan->step;
+    return (uint128_t)MAX((distance + step - (step > 0 ? 1 : -1)) / step, 0);
+}
+
+uint32_t source_morsel_count(const Plan *plan) {
+    uint128_t count =
+        plan->partition_count ? (uint128_t)plan->partition_count : DIVIDE_UP(source_row_count(plan), RANGE_MORSEL_ROWS);
+    return (uint32_t)MIN(count, (uint128_t)MOST_RANGE_MORSELS);
+}
+
+void source_keep_morsels(Arena *arena, Plan *plan, uint32_t first, uint32_t end) {
+    if (plan->kind == PLAN_RANGE) {
+        plan->offset = first;
+        plan->limit = end - first;
+        return;
+    }
+    uint64_t all = plan->rows->row_count;
+    uint64_t step = plan->partition_count ? DIVIDE_UP(all, (uint64_t)plan->partition_count) : RANGE_MORSEL_ROWS;
+    uint64_t first_row = MIN(first * step, all), end_row = MIN(end * step, all);
+    plan->rows = batch_slice(arena, plan->rows, (uint32_t)first_row, (uint32_t)(end_row - first_row));
+}
+
 static bool values_morsel(void *argument, Worker *worker, uint32_t morsel) {
     const Source *source = argument;
     const Batch *rows = source->plan->rows;
@@ -127,6 +151,7 @@ void values_emit(Exec *exec, const Plan *plan, Sink *sink) {
 
 static bool range_morsel(void *argument, Worker *worker, uint32_t morsel) {
     const Source *source = argument;
+    morsel += (uint32_t)source->plan->offset;
     uint64_t first = (uint64_t)(source->row_count * morsel / source->morsel_count);
     uint64_t row_count = (uint64_t)(source->row_count * (morsel + 1) / source->morsel_count) - first;
     uint64_t step = (uint64_t)source->plan->step, value = (uint64_t)source->plan->start + first * step;
@@ -151,9 +176,6 @@ static bool range_morsel(void *argument, Worker *worker, uint32_t morsel) {
 }
 
 void range_emit(Exec *exec, const Plan *plan, Sink *sink) {
-    int128_t distance = (int128_t)plan->end - plan->start, step = plan->step;
-    int128_t row_count = MAX((distance + step - (step > 0 ? 1 : -1)) / step, 0);
-    int128_t morsel_count = plan->partition_count ? plan->partition_count : DIVIDE_UP(row_count, RANGE_MORSEL_ROWS);
-    Source source = {exec, plan, sink, (uint128_t)row_count, (uint32_t)MIN(morsel_count, MOST_RANGE_MORSELS)};
-    exec_morsels(exec, source.morsel_count, range_morsel, &source);
+    Source source = {exec, plan, sink, source_row_count(plan), source_morsel_count(plan)};
+    exec_morsels(exec, plan->limit > 0 ? (uint32_t)plan->limit : source.morsel_count, range_morsel, &source);
 }

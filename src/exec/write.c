@@ -57,6 +57,8 @@ struct FileWrite {
     RowSet *ordered;
     uint64_t *page_starts; /* One per page, then the number of rows. */
     LIST(Stretch) stretches;
+
+    WrittenFileList adopted;
 };
 
 /* As in Spark, spaces past the length are dropped, and anything else there is an error. */
@@ -204,6 +206,14 @@ Sink *file_write_sink(FileWrite *write) {
     return &write->sink;
 }
 
+const WriteSpec *file_write_spec(const FileWrite *write) {
+    return &write->spec;
+}
+
+Commit *file_write_commit(const FileWrite *write) {
+    return write->commit;
+}
+
 /* The ordered rows from one row on, to the end of its page or to `end`. */
 static const Batch *read_rows(const FileWrite *write, Arena *arena, uint64_t first, uint64_t end) {
     uint32_t low = 0, high = write->ordered->pages.count;
@@ -321,15 +331,27 @@ static int compare_written(const void *left, const void *right) {
     return a->sequence != b->sequence ? COMPARE(a->sequence, b->sequence) : COMPARE(a->number, b->number);
 }
 
-NameList file_write_finish(FileWrite *write) {
+WrittenFileList file_write_close(FileWrite *write) {
     Exec *exec = write->exec;
     exec_morsels(exec, exec->worker_count * OPEN_FILES_PER_WORKER, close_open_file, write);
     write_ordered(write);
-    if (file_maker_written(write->maker).count == 0 && write->partition_columns.count == 0)
-        exec_morsels(exec, 1, write_empty_file, write);
-
     WrittenFileList written = file_maker_written(write->maker);
     if (written.count) qsort(written.items, written.count, sizeof *written.items, compare_written);
+    return written;
+}
+
+void file_write_adopt(FileWrite *write, const StagedFile *file, const char *folder) {
+    list_push(write->exec->arena, &write->adopted, {file, folder});
+}
+
+NameList file_write_finish(FileWrite *write) {
+    Exec *exec = write->exec;
+    WrittenFileList written = file_write_close(write);
+    list_extend(exec->arena, &written, write->adopted);
+    if (written.count == 0 && write->partition_columns.count == 0) {
+        exec_morsels(exec, 1, write_empty_file, write);
+        written = file_maker_written(write->maker);
+    }
     char uuid[UUID_TEXT_BYTES];
     random_uuid(uuid);
     NameList folders = {0};

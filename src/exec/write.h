@@ -20,6 +20,15 @@ typedef struct WriteSpec {
     Metrics *metrics;         /* Optional. */
 } WriteSpec;
 
+/* A closed file, and its place among the others. */
+typedef struct WrittenFile {
+    const StagedFile *file;
+    const char *folder; /* NULL without partitions. */
+    uint64_t sequence;
+    uint32_t number;
+} WrittenFile;
+typedef LIST(WrittenFile) WrittenFileList;
+
 typedef struct FileWrite FileWrite;
 
 /* Raises for options and types that the format lacks. */
@@ -27,3 +36,10 @@ FileWrite *file_write_create(Exec *exec, const WriteSpec *spec, Commit *commit);
 Sink *file_write_sink(FileWrite *write);
 /* Adds the files to the commit. Returns the folder of each, relative to the table's; none without partitions. */
 NameList file_write_finish(FileWrite *write);
+
+/* On a cluster, each task has a write of the same spec, which it closes in place of finishing. The driver's write
+ * adopts their files, in order. */
+const WriteSpec *file_write_spec(const FileWrite *write);
+Commit *file_write_commit(const FileWrite *write);
+WrittenFileList file_write_close(FileWrite *write);
+void file_write_adopt(FileWrite *write, const StagedFile *file, const char *folder);

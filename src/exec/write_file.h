@@ -3,15 +3,6 @@
 
 #include "exec/write.h"
 
-/* A closed file, and its place among the others. */
-typedef struct WrittenFile {
-    const StagedFile *file;
-    const char *folder; /* NULL without partitions. */
-    uint64_t sequence;
-    uint32_t number;
-} WrittenFile;
-typedef LIST(WrittenFile) WrittenFileList;
-
 /* What all the files of one write share. */
 typedef struct FileMaker FileMaker;
 

@@ -10,3 +10,6 @@ void arrow_ipc_write(Buffer *out, Arena *scratch, FieldList fields, const Batch 
 /* All the rows of a stream as one flat batch, whose strings point into `bytes`. That must be arena memory.
  * The bytes are not trusted. Unsigned integers are widened, and other units of time become microseconds. */
 const Batch *arrow_ipc_read(Arena *arena, const void *bytes, size_t length, FieldList *fields);
+
+/* The vector with the type, whose names and nullability may differ from its own; NULL if more than that differs. */
+const Vector *vector_as_field(Arena *arena, const Vector *vector, const Field *field);

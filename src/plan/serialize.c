@@ -1,25 +1,16 @@
-/* One function per structure both writes and reads it, so the two directions cannot disagree. Each takes the value to
- * write, or NULL when reading, and returns what it read. Numbers are little-endian at their own width. */
 #include "plan/serialize.h"
 
+#include "plan/codec.h"
 #include "vector/page.h"
 
 enum { PLAN_MAGIC = 0x4c50544d /* MTPL */, PLAN_VERSION = 1 };
-
-typedef struct Codec {
-    Arena *arena;
-    Buffer *out; /* NULL when reading. */
-    const char *next, *end;
-    const PlanBindings *bindings;
-    IndexList *ids; /* When only the meaning is written: the ids met so far. */
-} Codec;
 
 static void require_bytes(const Codec *codec, size_t length) {
     if (!codec->out && length > (size_t)(codec->end - codec->next))
         error_raise("INTERNAL_ERROR", "A serialized plan ends too early.");
 }
 
-static void code_bytes(Codec *codec, void *bytes, size_t length) {
+void code_bytes(Codec *codec, void *bytes, size_t length) {
     if (codec->out) {
         buffer_append(codec->out, bytes, length);
         return;
@@ -28,10 +19,8 @@ static void code_bytes(Codec *codec, void *bytes, size_t length) {
     memcpy(bytes, codec->next, length);
     codec->next += length;
 }
-#define CODE(codec, field) code_bytes(codec, &(field), sizeof(field))
 
-/* Codes whether there is a structure. Returns a copy of it to write from, a cleared one to read into, or NULL. */
-static void *code_start(Codec *codec, const void *source, size_t bytes) {
+void *code_start(Codec *codec, const void *source, size_t bytes) {
     error_check_stack();
     bool present = source;
     CODE(codec, present);
@@ -39,25 +28,35 @@ static void *code_start(Codec *codec, const void *source, size_t bytes) {
     return source ? arena_copy(codec->arena, source, bytes) : arena_calloc(codec->arena, bytes);
 }
 
-/* Likewise for a list's items. */
-static void *code_items(Codec *codec, const void *items, uint32_t *count, size_t item_bytes) {
+void *code_items(Codec *codec, const void *items, uint32_t *count, size_t item_bytes) {
     CODE(codec, *count);
     require_bytes(codec, *count);
     if (!*count) return NULL;
     return items ? arena_copy(codec->arena, items, *count * item_bytes)
                  : arena_calloc(codec->arena, *count * item_bytes);
 }
-#define CODE_EACH(codec, item, list)                                                                                   \
-    (list).items = code_items(codec, (list).items, &(list).count, sizeof(__typeof__(*(list).items)));                  \
-    (list).capacity = (list).count;                                                                                    \
-    list_each (item, list)
 
-static const char *code_text(Codec *codec, const char *text) {
+const char *code_text(Codec *codec, const char *text) {
     uint32_t bytes = text ? strlen(text) + 1 : 0;
     char *copy = code_items(codec, text, &bytes, 1);
     if (!copy) return NULL;
-    code_bytes(codec, copy, bytes - 1);
+    code_bytes(codec, copy, bytes);
     return copy;
+}
+
+const void *code_blob(Codec *codec, const void *bytes, uint64_t *length) {
+    CODE(codec, *length);
+    require_bytes(codec, *length);
+    void *place = codec->out || !*length ? (void *)bytes : arena_alloc(codec->arena, *length);
+    if (*length) code_bytes(codec, place, *length);
+    return place;
+}
+
+void code_options(Codec *codec, OptionList *options) {
+    CODE_EACH(codec, option, *options) {
+        option->key = code_text(codec, option->key);
+        option->value = code_text(codec, option->value);
+    }
 }
 
 static const void *code_handle(Codec *codec, const void *address) {
@@ -81,9 +80,7 @@ static const char *code_label(Codec *codec, const char *name) {
     return code_text(codec, codec->ids ? NULL : name);
 }
 
-static const Type *code_type(Codec *codec, const Type *source);
-
-static void code_fields(Codec *codec, FieldList *fields) {
+void code_fields(Codec *codec, FieldList *fields) {
     CODE_EACH(codec, field, *fields) {
         field->name = code_text(codec, field->name);
         field->type = code_type(codec, field->type);
@@ -91,7 +88,7 @@ static void code_fields(Codec *codec, FieldList *fields) {
     }
 }
 
-static const Type *code_type(Codec *codec, const Type *source) {
+const Type *code_type(Codec *codec, const Type *source) {
     Type *type = code_start(codec, source, sizeof *type);
     CODE(codec, type->id);
     CODE(codec, type->precision);
@@ -102,7 +99,7 @@ static const Type *code_type(Codec *codec, const Type *source) {
     return type;
 }
 
-static const Batch *code_batch(Codec *codec, const Batch *batch, const Type *const *types, uint32_t column_count) {
+const Batch *code_batch(Codec *codec, const Batch *batch, const Type *const *types, uint32_t column_count) {
     PagePlan plan = codec->out ? page_plan(codec->arena, batch) : (PagePlan){0};
     uint64_t bytes = plan.bytes;
     CODE(codec, bytes);
@@ -122,18 +119,35 @@ static const Vector *code_value(Codec *codec, const Vector *value, const Type *t
 static const Function *code_function(Codec *codec, const Function *function) {
     bool by_handle = function && function->flags & FUNC_USER;
     CODE(codec, by_handle);
-    if (by_handle) return code_handle(codec, function);
+    if (by_handle) return codec->remote ? codec->remote->code_function(codec, function) : code_handle(codec, function);
     const char *name = code_text(codec, function ? function->name : NULL);
     if (codec->out || !name) return function;
-    function = codec->bindings->find_function(name);
+    function = codec->find_function(name);
     if (!function) error_raise("INTERNAL_ERROR", "A serialized plan calls the unknown function `%s`.", name);
     return function;
 }
 
-static const Plan *code_plan(Codec *codec, const Plan *source);
 static const Expr *code_expr(Codec *codec, const Expr *source);
 
-static void code_exprs(Codec *codec, ExprList *exprs) {
+/* So that an error on another machine shows its place too. The statement's text is coded when it changes. */
+static const Position *code_position(Codec *codec, const Position *source) {
+    Position *position = code_start(codec, source && source->source ? source : NULL, sizeof *position);
+    if (!position) return NULL;
+    CODE(codec, position->line);
+    CODE(codec, position->column);
+    SqlSource *sql = code_start(codec, position->source == codec->last_sql ? NULL : position->source, sizeof *sql);
+    if (sql) {
+        sql->text = code_text(codec, sql->text);
+        CODE(codec, sql->length);
+        CODE(codec, sql->line);
+        CODE(codec, sql->column);
+        codec->last_sql = codec->out ? position->source : sql;
+    }
+    position->source = codec->last_sql;
+    return position;
+}
+
+void code_exprs(Codec *codec, ExprList *exprs) {
     CODE_EACH(codec, expr, *exprs) {
         *expr = code_expr(codec, *expr);
     }
@@ -152,6 +166,7 @@ static const Expr *code_expr(Codec *codec, const Expr *source) {
     CODE(codec, expr->op);
     CODE(codec, expr->mode);
     expr->function = code_function(codec, expr->function);
+    if (codec->remote) expr->position = code_position(codec, expr->position);
     CODE(codec, expr->distinct);
     CODE(codec, expr->ignore_nulls);
     expr->filter = code_expr(codec, expr->filter);
@@ -159,7 +174,7 @@ static const Expr *code_expr(Codec *codec, const Expr *source) {
     return expr;
 }
 
-static void code_columns(Codec *codec, ColumnList *columns) {
+void code_columns(Codec *codec, ColumnList *columns) {
     CODE_EACH(codec, column, *columns) {
         column->id = code_id(codec, column->id);
         column->name = code_label(codec, column->name);
@@ -176,17 +191,16 @@ static const Table *code_table(Codec *codec, const Table *source) {
     CODE_EACH(codec, path, table->paths) {
         *path = code_text(codec, *path);
     }
-    CODE_EACH(codec, option, table->options) {
-        option->key = code_text(codec, option->key);
-        option->value = code_text(codec, option->value);
-    }
+    code_options(codec, &table->options);
     code_fields(codec, &table->fields);
     CODE(codec, table->partition_field_count);
     CODE(codec, table->schema_given);
+    if (codec->remote) {
+        codec->remote->code_files(codec, table);
+        return table;
+    }
     table->snapshot = (struct Snapshot *)code_handle(codec, codec->ids ? NULL : table->snapshot);
-    const PlanBindings *bindings = codec->bindings;
-    if (bindings && bindings->find_snapshot)
-        table->snapshot = bindings->find_snapshot(bindings->context, table, (uintptr_t)table->snapshot);
+    table->share = code_handle(codec, table->share);
     return table;
 }
 
@@ -201,21 +215,24 @@ static void code_source(Codec *codec, Plan *plan) {
     CODE(codec, plan->start);
     CODE(codec, plan->end);
     CODE(codec, plan->step);
-    plan->stage = (struct Stage *)code_handle(codec, plan->stage);
-    const PlanBindings *bindings = codec->bindings;
-    if (plan->stage && bindings && bindings->find_stage)
-        plan->stage = bindings->find_stage(bindings->context, (uintptr_t)plan->stage);
+    if (plan->kind != PLAN_STAGE) return;
+    plan->stage =
+        codec->remote ? codec->remote->code_stage(codec, plan) : (struct Stage *)code_handle(codec, plan->stage);
+}
+
+void code_order(Codec *codec, SortKeyList *order) {
+    CODE_EACH(codec, key, *order) {
+        key->expr = code_expr(codec, key->expr);
+        CODE(codec, key->descending);
+        CODE(codec, key->nulls_first);
+    }
 }
 
 static void code_plan_exprs(Codec *codec, Plan *plan) {
     plan->condition = code_expr(codec, plan->condition);
     code_exprs(codec, &plan->exprs);
     code_exprs(codec, &plan->keys);
-    CODE_EACH(codec, key, plan->order) {
-        key->expr = code_expr(codec, key->expr);
-        CODE(codec, key->descending);
-        CODE(codec, key->nulls_first);
-    }
+    code_order(codec, &plan->order);
     CODE_EACH(codec, frame, plan->frames) {
         CODE(codec, frame->by_rows);
         frame->lower = code_expr(codec, frame->lower);
@@ -223,7 +240,7 @@ static void code_plan_exprs(Codec *codec, Plan *plan) {
     }
 }
 
-static const Plan *code_plan(Codec *codec, const Plan *source) {
+const Plan *code_plan(Codec *codec, const Plan *source) {
     Plan *plan = code_start(codec, source, sizeof *plan);
     if (!plan) return NULL;
     CODE(codec, plan->kind);
@@ -276,8 +293,8 @@ void plan_write_meaning(Buffer *out, const Plan *plan) {
     arena_destroy(codec.arena);
 }
 
-const Plan *plan_deserialize(Query *query, const PlanBindings *bindings, const void *bytes, size_t length) {
-    Codec codec = {query->arena, NULL, bytes, (const char *)bytes + length, bindings};
+const Plan *plan_deserialize(Query *query, FunctionFinder find_function, const void *bytes, size_t length) {
+    Codec codec = {query->arena, NULL, bytes, (const char *)bytes + length, find_function};
     code_header(&codec);
     return code_plan(&codec, NULL);
 }

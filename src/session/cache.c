@@ -48,7 +48,8 @@ static Definition *refresh(Execution *execution, NameList name, const char *key,
     const Plan *plan = execution_analyze(inner, table);
     fresh->fingerprint = cache_fingerprint(inner, 0);
     if (old && old->cached && strcmp(old->fingerprint, fresh->fingerprint) == 0) return old;
-    execution_collect(inner, plan);
+    inner->columns = plan->output;
+    inner->rows = adaptive_keep(&inner->query, execution_optimize(inner, plan), NULL);
     snapshots_close(&inner->query);
     inner->query.outer = NULL;
     views_put(session_caches(execution->session), key, fresh, true);

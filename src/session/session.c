@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "adaptive/adaptive.h"
+#include "adaptive/cluster/part.h"
 #include "analyzer/analyzer.h"
 #include "base/excerpt.h"
 #include "catalog/extremes.h"
@@ -281,8 +282,9 @@ void execution_attempt(Execution *execution, void (*body)(Execution *execution, 
         if (strcmp(error.class_name, "OPERATION_CANCELED") != 0) show_position(&error);
         error.position = (Position){0};
         forget_attempt(execution, &before);
-        if (strcmp(error.class_name, ERROR_FILE_CHANGED) != 0 || query->attempt + 1 == MAX_ATTEMPTS)
-            error_rethrow(&error);
+        bool may_pass =
+            strcmp(error.class_name, ERROR_FILE_CHANGED) == 0 || strcmp(error.class_name, ERROR_STAGE_CHANGED) == 0;
+        if (!may_pass || query->attempt + 1 == MAX_ATTEMPTS) error_rethrow(&error);
         usleep(query->attempt * RETRY_STEP_MICROS);
     }
 }

@@ -69,6 +69,8 @@ static const Setting settings[] = {
      "How long a writer's lock on S3 or HDFS outlives the writer.", 3600},
     {"miter.threads", SETTING_COUNT, FIELD(thread_count), NULL, "Threads per query. By default one per core.",
      MAX_THREADS},
+    {"miter.cluster", SETTING_TEXT, FIELD(cluster), NULL,
+     "Where queries run: ray, ray://HOST:PORT or local. --master sets it. By default as spark.master says."},
     {"miter.batchRows", SETTING_COUNT, FIELD(batch_rows), "4096", "The most rows in a batch.", BATCH_MAX_ROWS},
     {"miter.optimizer.rules.enabled", SETTING_BOOLEAN, FIELD(rules_enabled), "true",
      "Rewrites plans by rule: constant folding, pushdown, inferred predicates and the like."},
@@ -97,6 +99,8 @@ static const Setting settings[] = {
      "A smaller partition is never skewed."},
     {"miter.test.serialize", SETTING_BOOLEAN, FIELD(test_serialize), "false",
      "For tests: each stage and page is written to bytes and read back."},
+    {"miter.test.cluster", SETTING_BOOLEAN, FIELD(test_cluster), "false",
+     "For tests: queries run as on a cluster of three nodes, whose tasks run in this process."},
     {"miter.test.spill", SETTING_BOOLEAN, FIELD(test_spill), "false",
      "For tests: all that can spill does, however small."},
 
@@ -286,6 +290,21 @@ static void apply(Arena *arena, Settings *values, const char *key, const char *t
                     "The value '%s' in the config \"%s\" is invalid. It should be %s.", text, key, expected);
 }
 
+bool master_is_ray(const char *master) {
+    return strcmp(master, "ray") == 0 || starts_with(master, "ray://");
+}
+
+/* NULL for this machine alone. */
+static const char *choose_cluster(const char *asked, const char *master) {
+    if (asked && strcmp(asked, "local") != 0 && !master_is_ray(asked))
+        error_raise(
+            "INVALID_CONF_VALUE.TYPE_MISMATCH",
+            "The value '%s' in the config \"miter.cluster\" is invalid. It should be ray, ray://HOST:PORT or local.",
+            asked);
+    const char *chosen = asked ? asked : master;
+    return chosen && master_is_ray(chosen) ? chosen : NULL;
+}
+
 Config config_make(Arena *arena, OptionList given) {
     const char *temporary = getenv("TMPDIR");
     Config config = {arena,
@@ -305,6 +324,8 @@ Config config_make(Arena *arena, OptionList given) {
         if (starts_with(key, "fs.") || starts_with(key, "dfs."))
             list_push(arena, &config.settings.hadoop, {key, copy.value});
     }
+    config.settings.given = config.given;
+    config.settings.cluster = choose_cluster(config.settings.cluster, options_find(config.given, "spark.master"));
     return config;
 }
 
@@ -326,7 +347,7 @@ const char *config_get(Arena *arena, const Config *config, const char *key) {
         return setting ? setting->default_text : NULL;
     const void *field = (const char *)&config->settings + setting->offset;
     if (setting->kind == SETTING_ZONE) return time_zone_name(*(const TimeZone *const *)field);
-    if (setting->kind == SETTING_TEXT) return *(const char *const *)field;
+    if (setting->kind == SETTING_TEXT) return *(const char *const *)field ? *(const char *const *)field : "local";
     int64_t value = *(const int64_t *)field;
     /* Jobs compute with these two, so an unset one reads as it does in Spark. */
     if (value == SETTING_UNSET) return setting->kind == SETTING_BYTES ? "10485760b" : "200";

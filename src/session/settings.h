@@ -29,6 +29,8 @@ typedef struct SettingInfo {
 bool setting_at(uint32_t index, SettingInfo *info);
 /* What SET -v says of a key. */
 const char *setting_doc(const char *key);
+/* Whether a --master names a cluster that miter can use. */
+bool master_is_ray(const char *master);
 /* A size such as 64k, 10MB or 1048576. */
 bool size_parse(const char *text, int64_t *bytes);
 /* As names_hint, for a key that is no setting. */

@@ -207,6 +207,7 @@ StagedWrite write_stage(const CatalogRun *run, const char *folder, const ObjectD
                         .context = &writing}};
     spec.metrics = &writing.output.metrics;
     writing.files = file_write_create(exec, &spec, write.commit);
+    writing.output.write = writing.files;
     writing.output.sink = file_write_sink(writing.files);
     adaptive_run_into(exec, execution_optimize(run->execution, plan), &writing.output);
     write.partitions = writing.partitions;

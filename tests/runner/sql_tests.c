@@ -20,7 +20,7 @@
 
 typedef struct Mode {
     const char *name;
-    Option settings[2];
+    Option settings[3];
 } Mode;
 
 static const Mode modes[] = {
@@ -34,6 +34,11 @@ static const Mode modes[] = {
     {"many_threads", {{"miter.threads", "7"}, {"miter.batchRows", "2"}}},
     {"serialize", {{"miter.test.serialize", "true"}}},
     {"spill", {{"miter.test.spill", "true"}, {"miter.batchRows", "5"}}},
+    {"cluster", {{"miter.test.cluster", "true"}, {"spark.sql.adaptive.advisoryPartitionSizeInBytes", "1"}}},
+    {"cluster_shuffle",
+     {{"miter.test.cluster", "true"},
+      {"spark.sql.adaptive.advisoryPartitionSizeInBytes", "1"},
+      {"spark.sql.autoBroadcastJoinThreshold", "-1"}}},
     {"no_rules", {{"miter.optimizer.rules.enabled", "false"}}},
     {"no_cbo", {{"spark.sql.cbo.enabled", "false"}}},
     {"no_adaptive", {{"spark.sql.adaptive.enabled", "false"}}},

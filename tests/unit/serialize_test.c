@@ -44,8 +44,7 @@ static int tear_down(void **state) {
 
 static void read_plan(void *argument) {
     Fixture *fixture = argument;
-    fixture->plan =
-        plan_deserialize(&fixture->query, &(PlanBindings){func_find}, fixture->bytes.data, fixture->bytes.length);
+    fixture->plan = plan_deserialize(&fixture->query, func_find, fixture->bytes.data, fixture->bytes.length);
 }
 
 static void reads_what_was_written(void **state) {

@@ -11,11 +11,14 @@
 #pragma once
 
 #include "plan/function.h"
-#include "plans.pb-c.h"
 
 typedef struct PythonFunction {
-    Function function; /* For scalar and aggregate functions. */
-    const Pb__Udf *message;
+    Function function;   /* For scalar and aggregate functions. */
+    const void *command; /* Pickled. */
+    uint64_t command_bytes;
+    int32_t eval_type;   /* PySpark's PythonEvalType. */
+    const char *version; /* Of the client's Python. */
+    NameList keywords;   /* The names of its last arguments. */
     const Type *type;
     uint64_t id;    /* By which a worker keeps it. */
     uint64_t owner; /* The number of the client. */
@@ -25,7 +28,7 @@ typedef struct PythonTask {
     const PythonFunction *function;
     FieldList input, output;
     uint32_t index;
-    uint32_t key_count, left_count; /* For groups: see python_map.c. */
+    uint32_t key_count, left_count; /* For groups: see map.h. */
 
     /* Both may use the arena, which is emptied after each call. next gives NULL at the end. */
     const Batch *(*next)(struct PythonTask *task, Arena *arena);
@@ -34,6 +37,9 @@ typedef struct PythonTask {
 
 /* Waits for the worker, and ends it if the query is cancelled meanwhile. */
 void python_run(const Query *query, Arena *arena, PythonTask *task);
+
+/* The kernel of a scalar function: each batch of its arguments is one task. */
+const Vector *python_kernel(const Call *call);
 
 /* Ends the idle workers of a client. */
 void python_workers_dismiss(uint64_t owner);

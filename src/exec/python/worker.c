@@ -1,21 +1,19 @@
-#include "connect/python_worker.h"
+#include "exec/python/worker.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/cpu.h"
-#include "connect/convert.h"
+#include "exec/python/process.h"
 #include "format/arrow_ipc.h"
 #include "format/json.h"
 #include "types/calendar.h"
+#include "vector/builder.h"
 
 typedef enum Tag {
     TAG_TASK = 'T',
@@ -26,7 +24,7 @@ typedef enum Tag {
     TAG_FAILURE = 'X'
 } Tag;
 
-enum { WORKER_SOCKET = 3, CANCEL_CHECK_MILLIS = 50, IDLE_WORKERS_PER_CORE = 2, FRAME_HEADER_BYTES = 9 };
+enum { IDLE_WORKERS_PER_CORE = 2, FRAME_HEADER_BYTES = 9 };
 
 typedef struct Process {
     pid_t pid;
@@ -87,30 +85,14 @@ static void end_lease(void *argument) {
 }
 
 static Process *start_process(uint64_t owner) {
-    char *python = getenv("PYSPARK_PYTHON");
-    char *arguments[] = {python && *python ? python : "python3", "-m", "miter.worker", NULL};
-    Process *process = calloc(1, sizeof *process);
-    int ends[2];
-    if (!process || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        free(process);
-        error_raise("PYTHON_WORKER_FAILED", "Cannot start a Python worker: %s.", strerror(errno));
+    PythonProcess started = python_process_start("miter.worker", SOCK_STREAM);
+    Process *process = malloc(sizeof *process);
+    if (!process) {
+        close(started.socket);
+        error_raise("PYTHON_WORKER_FAILED", "Cannot start a Python worker: there is no memory.");
     }
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], WORKER_SOCKET);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawnattr_t attributes; /* The pool's threads block all signals, which a child would inherit. */
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawnp(&process->pid, arguments[0], &files, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    close(ends[1]);
-    *process = (Process){failure ? 0 : process->pid, ends[0], owner};
-    if (!failure) return process;
-    end_process(process);
-    error_raise("PYTHON_WORKER_FAILED", "Cannot start %s: %s. Set PYSPARK_PYTHON for the server.", arguments[0],
-                strerror(failure));
+    *process = (Process){started.pid, started.socket, owner};
+    return process;
 }
 
 /* An idle worker says nothing, so one whose socket can be read has died. */
@@ -133,19 +115,7 @@ static _Noreturn void report_death(Process *process) {
 }
 
 static void transfer(const Lease *lease, char *bytes, size_t length, bool sends) {
-    int socket = lease->process->socket;
-    while (length > 0) {
-        ssize_t count = sends ? send(socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL)
-                              : recv(socket, bytes, length, MSG_DONTWAIT);
-        if (count > 0) {
-            bytes += count;
-            length -= (size_t)count;
-            continue;
-        }
-        if (count == 0 || errno != EAGAIN) report_death(lease->process);
-        query_check(lease->query);
-        poll(&(struct pollfd){socket, sends ? POLLOUT : POLLIN}, 1, CANCEL_CHECK_MILLIS);
-    }
+    if (!socket_transfer(lease->query, lease->process->socket, bytes, length, sends)) report_death(lease->process);
 }
 
 static void send_frame(const Lease *lease, Tag tag, const void *payload, uint64_t length) {
@@ -166,27 +136,25 @@ static void put_string(Buffer *out, const char *text) {
 }
 
 static void send_task(const Lease *lease, Arena *arena, const PythonTask *task) {
-    const Pb__Udf *udf = task->function->message;
+    const PythonFunction *function = task->function;
     Buffer header = {arena};
     buffer_printf(&header, "{\"id\":%llu,\"eval_type\":%d,\"index\":%u,\"key_count\":%u,\"left_count\":%u,\"version\":",
-                  (unsigned long long)task->function->id, udf->python->eval_type, task->index, task->key_count,
+                  (unsigned long long)function->id, function->eval_type, task->index, task->key_count,
                   task->left_count);
-    put_string(&header, udf->python->version);
+    put_string(&header, function->version);
     buffer_puts(&header, ",\"time_zone\":");
     put_string(&header, time_zone_name(lease->query->settings->time_zone));
     buffer_puts(&header, ",\"keywords\":[");
-    for (size_t i = 0, count = 0; i < udf->n_args; i++) {
-        if (udf->args[i]->kind_case != PB__EXPR__KIND_NAMED) continue;
-        if (count++) buffer_putc(&header, ',');
-        put_string(&header, udf->args[i]->named->name);
+    list_each (keyword, function->keywords) {
+        if (keyword != function->keywords.items) buffer_putc(&header, ',');
+        put_string(&header, *keyword);
     }
     buffer_puts(&header, "]}");
     send_frame(lease, TAG_TASK, header.data, header.length);
 }
 
 static void send_function(const Lease *lease, Arena *arena, const PythonTask *task) {
-    ProtobufCBinaryData command = task->function->message->python->command;
-    send_frame(lease, TAG_FUNCTION, command.data, command.len);
+    send_frame(lease, TAG_FUNCTION, task->function->command, task->function->command_bytes);
     Batch *empty = batch_new(arena, task->output.count, 0);
     for (uint32_t i = 0; i < empty->column_count; i++)
         empty->columns[i] = vector_nulls(arena, task->output.items[i].type, 0);
@@ -203,7 +171,7 @@ static const Batch *read_output(Arena *arena, const PythonTask *task, const char
                                 : NULL;
         if (!batch->columns[i])
             error_raise("PYTHON_EXCEPTION", "The result of `%s` does not have its declared type.",
-                        task->function->message->name);
+                        task->function->function.name);
     }
     return batch;
 }
@@ -235,4 +203,39 @@ void python_run(const Query *query, Arena *arena, PythonTask *task) {
     send_task(lease, scratch, task);
     while (serve_frame(lease, scratch, task)) arena_reset(scratch);
     arena_destroy(scope);
+}
+
+typedef struct ScalarTask {
+    PythonTask task;
+    const Batch *pending;
+    VectorBuilder *result;
+} ScalarTask;
+
+static const Batch *next_arguments(PythonTask *task, Arena *arena) {
+    ScalarTask *scalar = (ScalarTask *)task;
+    const Batch *batch = scalar->pending;
+    scalar->pending = NULL;
+    return batch;
+}
+
+static void add_results(PythonTask *task, Arena *arena, const Batch *batch) {
+    builder_append(((ScalarTask *)task)->result, batch->columns[0], 0, batch->row_count);
+}
+
+const Vector *python_kernel(const Call *call) {
+    Arena *arena = call->arena;
+    Batch arguments = {call->count, call->arg_count, call->args};
+    ScalarTask scalar = {{(const PythonFunction *)call->expr->function,
+                          .index = call->batch ? call->batch->partition : 0, .next = next_arguments,
+                          .emit = add_results},
+                         &arguments,
+                         builder_create(arena, call->expr->type, call->count)};
+    for (uint32_t i = 0; i < call->arg_count; i++)
+        list_push(arena, &scalar.task.input, (Field){arena_printf(arena, "_%u", i), call->args[i]->type, true});
+    list_push(arena, &scalar.task.output, (Field){"result", call->expr->type, true});
+    python_run(call->query, arena, &scalar.task);
+    if (builder_count(scalar.result) != call->count)
+        error_raise("PYTHON_EXCEPTION", "[SCHEMA_MISMATCH_FOR_PANDAS_UDF] `%s` gave %u values for %u rows.",
+                    call->expr->function->name, builder_count(scalar.result), call->count);
+    return builder_finish(scalar.result);
 }
