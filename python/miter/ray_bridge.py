@@ -123,7 +123,12 @@ class Cluster:
             "memory_bytes": request["memory"],
             "environment": {name: os.environ[name] for name in names},
         }
-        return setup | {"module_path": sys.path, "job_files": self._share_job_files()} if request["python"] else setup
+        return (
+            setup
+            | {"module_path": sys.path, "program": os.environ.get("MITER", ""), "job_files": self._share_job_files()}
+            if request["python"]
+            else setup
+        )
 
     def _part(self, address: list[int]) -> Any:
         stage, task, bucket = address

@@ -33,7 +33,8 @@ class Setup:
     part_count: int
     memory_bytes: int
     environment: dict[str, str] = field(repr=False)  # Some values are secret.
-    module_path: list[str] | None = None  # Set if the stage calls users' functions, as are the files.
+    module_path: list[str] | None = None  # Set if the stage calls users' functions, as are the next two.
+    program: str = ""
     job_files: dict[str, Any] = field(default_factory=dict)
 
 
@@ -81,6 +82,8 @@ def _prepare_python(setup: Setup) -> None:
     folder = _own_job_folder()
     path = os.pathsep.join(dict.fromkeys([*sys.path, *(setup.module_path or [])]))
     os.environ.update(PYSPARK_PYTHON=sys.executable, PYTHONPATH=path)
+    if os.path.exists(setup.program):
+        os.environ.setdefault("MITER", setup.program)
     for name, content in setup.job_files.items():
         if _versions_written.get(name) != content.hex():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

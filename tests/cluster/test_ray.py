@@ -205,7 +205,9 @@ def miter(cluster, s3, tmp_path):
         environment = os.environ | s3.env | cluster.environment | {"TZ": "UTC"}
         pipe = subprocess.PIPE
         command = [MITER, command, "--master", master, *map(str, arguments)]
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, text=True))
+        started.append(
+            subprocess.Popen(command, cwd=tmp_path, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        )
         return started[-1]
 
     yield start
