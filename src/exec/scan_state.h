@@ -95,9 +95,10 @@ typedef struct StepRunner {
     uint32_t *passing; /* One bit per entry of that dictionary. */
     bool any_entry_passes, null_passes;
 
-    double read_nanos;                  /* Per row: an estimate of what reading its columns this early adds. */
-    double rows_in, rows_out, nanos;    /* Recent batches count most. */
-    uint64_t total_in, total_out;       /* Not yet added to the step's. */
+    double read_nanos;               /* Per row: an estimate of what reading its columns this early adds. */
+    double rows_in, rows_out, nanos; /* Recent batches count most. */
+    uint64_t total_in, total_out;    /* Not yet added to the step's. */
+    uint32_t batch_count;
     uint32_t rest_batches, rest_length; /* A runtime filter that rejects little rests for longer and longer. */
 } StepRunner;
 

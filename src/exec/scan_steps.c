@@ -19,6 +19,8 @@ enum {
     MEASURED_ROWS = 1 << 16,
     /* A runtime filter is judged once it has seen this many rows. */
     TRIAL_ROWS = 2048,
+    /* Reading the clock costs as much as a small batch, so after this many only one in this many is timed. */
+    TIMED_BATCHES = 8,
     FIRST_REST_BATCHES = 4,
     LONGEST_REST_BATCHES = 64,
 };
@@ -205,18 +207,19 @@ static bool prepare_dictionary(StepRunner *runner, Arena *scratch, const Batch *
     return true;
 }
 
-static void record(StepRunner *runner, uint32_t rows_in, uint32_t rows_out, int64_t nanos) {
+static void record(StepRunner *runner, uint32_t rows_in, uint32_t rows_out, double nanos) {
     runner->total_in += rows_in;
     runner->total_out += rows_out;
     double weight = runner->rows_in > MEASURED_ROWS ? 0.5 : 1;
     runner->rows_in = runner->rows_in * weight + rows_in;
     runner->rows_out = runner->rows_out * weight + rows_out;
-    runner->nanos = runner->nanos * weight + (double)nanos;
+    runner->nanos = runner->nanos * weight + nanos;
 }
 
 uint32_t step_select(StepRunner *runner, Arena *scratch, Batch *batch, uint32_t *rows) {
     bool by_dictionary = prepare_dictionary(runner, scratch, batch, rows);
-    int64_t start = clock_nanos();
+    bool is_timed = runner->batch_count++ % TIMED_BATCHES == 0 || runner->batch_count < TIMED_BATCHES;
+    int64_t start = is_timed ? clock_nanos() : 0;
     for (uint32_t i = 0; i < batch->column_count; i++) {
         const Vector *column = batch->columns[i];
         if (column->form == VECTOR_DICTIONARY && !column->entries->dictionary_id && !type_is_nested(column->type))
@@ -224,7 +227,8 @@ uint32_t step_select(StepRunner *runner, Arena *scratch, Batch *batch, uint32_t 
     }
     uint32_t kept = by_dictionary ? select_passing(runner, scratch, batch->columns[0], rows)
                                   : select_rows(runner, scratch, batch, rows);
-    record(runner, batch->row_count, kept, clock_nanos() - start);
+    double nanos = is_timed ? (double)(clock_nanos() - start) : runner->nanos / runner->rows_in * batch->row_count;
+    record(runner, batch->row_count, kept, nanos);
     return kept;
 }
 

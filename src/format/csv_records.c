@@ -1,10 +1,9 @@
 /* Cuts text into fields. A SIMD pass lists the places of all separators, line breaks and quotes, 64 bytes at a time;
  * the parser then steps from mark to mark and never looks at the bytes between. In a record without quotes it goes
  * straight to the wanted fields. */
-#include <utf8proc.h>
-
 #include "format/byte_masks.h"
 #include "format/csv_state.h"
+#include "types/utf8.h"
 
 enum { BREAK_KINDS = 3, BREAKS_AT_ONCE = 2 };
 
@@ -36,21 +35,14 @@ static ALWAYS_INLINE MarkLists find_marks_loop(CsvText text, MarkBytes kinds, Ma
 BYTE_MASKS_KERNEL(MarkLists, find_marks, (CsvText text, MarkBytes kinds, MarkLists out), text, kinds, out)
 
 static void check_utf8(const CsvFile *file, CsvText text) {
-    const uint8_t *bytes = (const uint8_t *)text.bytes;
-    for (uint32_t at = 0; at < text.length;) {
-        if (!(load_u64(bytes + at) & UINT64_C(0x8080808080808080))) {
-            at += 8;
-            continue;
-        }
-        int32_t character;
-        utf8proc_ssize_t length = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, text.length - at, &character);
-        if (length < 0)
-            csv_raise(file, "MALFORMED_CHARACTER_CODING", text.file_offset + at,
-                      "the byte 0x%02X is not UTF-8. Name the file's encoding in the option `encoding`, such as "
-                      "'windows-1252' or 'UTF-16'.",
-                      bytes[at]);
-        at += (uint32_t)length;
-    }
+    Text all = {text.bytes, text.length};
+    if (utf8_is_valid(all)) return;
+    size_t at = 0;
+    for (size_t next = 0; utf8_decode(all, &next) >= 0;) at = next;
+    csv_raise(file, "MALFORMED_CHARACTER_CODING", text.file_offset + at,
+              "the byte 0x%02X is not UTF-8. Name the file's encoding in the option `encoding`, such as "
+              "'windows-1252' or 'UTF-16'.",
+              (uint8_t)text.bytes[at]);
 }
 
 CsvCursor csv_cursor(const CsvFile *file, Arena *arena, CsvText text) {

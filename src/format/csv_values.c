@@ -1,7 +1,6 @@
 /* Turns the text of one column into values. The usual spellings take a short path, and all others Spark's CAST rules.
  */
 #include <math.h>
-#include <stdlib.h>
 
 #include "format/csv_state.h"
 #include "format/text_type.h"
@@ -56,13 +55,7 @@ static bool parse_named_double(const CsvOptions *options, const char *bytes, uin
 }
 
 static ALWAYS_INLINE bool parse_double(const CsvOptions *options, const char *bytes, uint32_t length, double *value) {
-    PlainNumber number;
-    /* Both numbers are exact as doubles, so their quotient is rounded once, correctly. */
-    if (LIKELY(plain_number_parse(bytes, length, &number)) && llabs(number.unscaled) < INT64_C(1) << 53) {
-        double magnitude = (double)llabs(number.unscaled) / (double)(int64_t)decimal_powers[number.scale];
-        *value = bytes[0] == '-' ? -magnitude : magnitude;
-        return true;
-    }
+    if (LIKELY(plain_double_parse(bytes, length, value))) return true;
     return parse_named_double(options, bytes, length, value) || double_parse(bytes, length, value);
 }
 

@@ -71,6 +71,8 @@ static ALWAYS_INLINE const JsonToken *json_after(const JsonToken *value) {
 /* Appends the tokens of the value that starts *text, and moves *text past it and any white space. For malformed text
  * it appends nothing, leaves *text at the fault and returns false. Tokens point into the text or the arena. */
 bool json_scan(Arena *arena, Text *text, uint32_t leniency, JsonTokens *tokens);
+/* For a token over the valid text of a number, or of a string that its closing quote follows. */
+void json_unescape(Arena *arena, JsonToken *token);
 /* Whether a member's name is this one but for the case of ASCII letters. */
 bool json_name_resembles(const JsonToken *member, const char *name);
 /* The value of an object's last member of that name, or NULL. */

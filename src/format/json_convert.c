@@ -34,6 +34,7 @@ static bool parse_named_number(Text text, double *value) {
 
 static bool convert_floating(const JsonToken *token, uint32_t width, void *out) {
     bool is_number = token->kind == JSON_INTEGER || token->kind == JSON_REAL;
+    if (is_number && width == sizeof(double) && plain_double_parse(token->bytes, token->length, out)) return true;
     if (is_number && token->bytes[token->length - 1] != 'F')
         return width == sizeof(float) ? float_parse(token->bytes, token->length, out)
                                       : double_parse(token->bytes, token->length, out);
@@ -102,10 +103,10 @@ static bool convert_binary(Arena *arena, const JsonToken *token, String *out) {
     return true;
 }
 
-static bool convert_leaf(Arena *arena, const JsonOptions *options, const JsonToken *token, const Vector *column,
-                         void *out) {
+static ALWAYS_INLINE bool convert_leaf(Arena *arena, const JsonOptions *options, const JsonToken *token,
+                                       const Vector *column, void *out) {
     if (column->type->id == TYPE_STRING) {
-        *(String *)out = text_view(json_as_string(arena, token));
+        *(String *)out = text_view(token->kind == JSON_STRING ? json_text(token) : json_as_string(arena, token));
         return true;
     }
     if (token->kind >= JSON_ARRAY) return false;

@@ -59,15 +59,14 @@ typedef struct RowReader {
     Arena *scratch;
     JsonMode mode;
     LineCursor cursor;
-    bool is_valid_utf8;
+    bool is_valid_utf8; /* The current record. */
     JsonShapes *shapes;
     JsonTokens tokens;
     LIST(Row) rows;
 } RowReader;
 
 static RowReader reader_start(const LineFile *file, const JsonFileOptions *options, uint32_t split, Arena *scratch) {
-    LineCursor cursor = line_cursor(file, scratch, split);
-    return (RowReader){options, scratch, options->mode, cursor, utf8_is_valid(cursor.text)};
+    return (RowReader){options, scratch, options->mode, line_cursor(file, scratch, split)};
 }
 
 static _Noreturn void raise_malformed(const RowReader *reader, const char *at, const char *cause) {
@@ -101,7 +100,7 @@ static bool add_objects(RowReader *reader, uint32_t first, Text record) {
 
 /* Returns NULL, or else what is wrong, with *rest at that place. */
 static const char *scan_record(RowReader *reader, Text record, Text *rest) {
-    if (!reader->is_valid_utf8 && !utf8_is_valid(record)) return "it is not UTF-8. Set the option `encoding`.";
+    if (!reader->is_valid_utf8) return "it is not UTF-8. Set the option `encoding`.";
     while (rest->length) {
         uint32_t first = reader->tokens.count;
         Text start = *rest;
@@ -127,6 +126,7 @@ static bool opens_document(const RowReader *reader, Text record, Text rest) {
 
 static void add_record(RowReader *reader, Text record) {
     Text rest = skip_blanks(record);
+    reader->is_valid_utf8 = reader->cursor.is_ascii || utf8_is_valid(record);
     JsonShape *shape = reader->is_valid_utf8 ? json_shapes_find(reader->shapes, rest) : NULL;
     if (shape) {
         if (*json_shape_flag(shape)) return; /* Inference has nothing more to learn from such lines. */

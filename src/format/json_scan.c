@@ -240,6 +240,11 @@ bool json_scan(Arena *arena, Text *text, uint32_t leniency, JsonTokens *tokens) 
     return after;
 }
 
+void json_unescape(Arena *arena, JsonToken *token) {
+    if (!memchr(token->bytes, '\\', token->length)) return;
+    scan_escaped_string(&(Scanner){arena, token->bytes + token->length + 1}, token->bytes, '"', token);
+}
+
 bool json_name_resembles(const JsonToken *member, const char *name) {
     return strlen(name) == member->length && strncasecmp(name, member->bytes, member->length) == 0;
 }

@@ -3,6 +3,7 @@
 #include "format/json_shapes.h"
 
 #include "format/byte_masks.h"
+#include "types/cursor.h"
 
 enum {
     MAX_LINE_BYTES = 8192,
@@ -34,7 +35,7 @@ struct JsonShapes {
     bool expects_flag;              /* The next line likely has a flagged shape, and so needs no marks. */
 
     /* Of the latest line. */
-    bool has_long_runs;
+    bool has_long_runs, has_escapes;
     uint32_t outline_length, mark_count;
     char outline[MAX_LINE_BYTES + BLOCK_BYTES];
     uint32_t marks[MAX_LINE_BYTES + BLOCK_BYTES];
@@ -48,7 +49,7 @@ struct JsonShapes {
 
 /* Bit masks of one block's bytes. */
 typedef struct Classes {
-    uint64_t quoted, value, digits, colons, spaces, dots, zeros;
+    uint64_t quoted, value, digits, colons, spaces, dots, zeros, escapes;
 } Classes;
 
 /* For each byte, the bit of the one `distance` before it. */
@@ -68,10 +69,24 @@ static bool has_long_number(const JsonShapes *shapes, Text line) {
     return false;
 }
 
-/* False if the line has what an outline would hide: an escape, a control character, a leading zero or a long number. */
+/* The backslashes that start an escape. Sets *odd for one that is not standard. */
+static NOINLINE uint64_t find_escapes(const char *block, uint64_t backslashes, uint64_t *odd) {
+    uint64_t escapes = 0;
+    for (; backslashes; backslashes &= ~(escapes | escapes << 1)) {
+        const char *letter = block + __builtin_ctzll(backslashes) + 1;
+        escapes |= backslashes & -backslashes;
+        *odd |= !memchr("\"\\/bfnrtu", *letter, 9);
+        for (int i = 1; *letter == 'u' && i <= 4; i++) *odd |= hex_digit(letter[i]) < 0;
+    }
+    return escapes;
+}
+
+/* False if the line has what an outline would hide or change: a control character, a leading zero, a long number, or an
+ * escape that is wrong or is not in a member's value. */
 static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Text line, bool with_marks,
                                                          const ByteMasks *const masks) {
     Classes last = {0};
+    shapes->has_escapes = false;
     uint64_t odd = 0, long_digits = 0;
     char *out = shapes->outline;
     uint32_t *marks = shapes->marks;
@@ -79,9 +94,16 @@ static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Tex
         const char *block = line.bytes + offset;
         uint64_t present = _bzhi_u64(UINT64_MAX, (unsigned)MIN(line.length - offset, (size_t)BLOCK_BYTES));
         __builtin_prefetch(block + 16 * BLOCK_BYTES);
-        uint64_t quotes = masks->equal(block, '"');
         Classes now = {
             .colons = masks->equal(block, ':'), .spaces = masks->equal(block, ' '), .dots = masks->equal(block, '.')};
+        uint64_t backslashes = masks->equal(block, '\\') & present & ~(last.escapes >> 63);
+        if (UNLIKELY(backslashes)) {
+            uint64_t is_wrong = 0;
+            now.escapes = find_escapes(block, backslashes, &is_wrong);
+            odd |= is_wrong;
+            shapes->has_escapes = true;
+        }
+        uint64_t quotes = masks->equal(block, '"') & ~behind(now.escapes, last.escapes, 1);
         /* Multiplying by all ones without carries gives each bit the parity of the quotes up to it. */
         now.quoted = (uint64_t)_mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)quotes), _mm_set1_epi8(-1), 0)[0] ^
                      -(last.quoted >> 63);
@@ -93,7 +115,7 @@ static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Tex
         now.digits = masks->within(block, '0', '9') & ~now.quoted & present;
         uint64_t after_digit = behind(now.digits, last.digits, 1);
         now.zeros = masks->equal(block, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);
-        odd |= ((masks->equal(block, '\\') | masks->within(block, 0, ' ' - 1)) & present) |
+        odd |= (now.escapes & ~now.value) | (masks->within(block, 0, ' ' - 1) & present) |
                (now.digits & behind(now.zeros, last.zeros, 1));
         long_digits |= full_bytes(now.digits);
         out =
@@ -157,7 +179,9 @@ static void add_token(const JsonShapes *shapes, JsonShape *shape, const JsonToke
 
 static JsonShape *learn_shape(JsonShapes *shapes, Text line) {
     Arena *arena = shapes->arena;
-    const char *copy = arena_copy(arena, line.bytes, line.length);
+    char *copy = arena_copy(arena, line.bytes, line.length + 1);
+    /* Without escapes, every token lies in the line. */
+    for (char *at = copy; (at = memchr(at, '\\', (size_t)(copy + line.length - at)));) at[0] = at[1] = '_';
     Text rest = {copy, line.length};
     JsonTokens all = {0};
     if (!json_scan(arena, &rest, 0, &all) || rest.length || all.items[0].kind != JSON_OBJECT) return NULL;
@@ -214,6 +238,7 @@ void json_shapes_tokens(const JsonShapes *shapes, const JsonShape *shape, Text l
         uint32_t start = shapes->marks[blank->first_mark] + (uint32_t)blank->skipped;
         out[blank->token].bytes = line.bytes + start;
         out[blank->token].length = shapes->marks[blank->last_mark] - start;
+        if (UNLIKELY(shapes->has_escapes)) json_unescape(arena, &out[blank->token]);
     }
 }
 

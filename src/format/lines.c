@@ -1,9 +1,11 @@
 #include "format/lines.h"
 
 #include "base/error.h"
+#include "format/byte_masks.h"
 #include "format/text_codec.h"
 
 enum { SPLIT_BYTES = 256 << 10, PROBE_BYTES = 4096, SAMPLE_BYTES = 64 << 10, MAX_SEPARATOR_BYTES = 64 };
+enum { LISTED_BREAKS = 32 }; /* So few that their lines are still in the first-level cache when they are read. */
 
 LineOptions line_options(OptionList options, const char *whole_key) {
     const char *separator = options_find(options, "lineSep");
@@ -51,9 +53,33 @@ static uint64_t find_line_start(const LineFile *file, uint64_t from, uint64_t li
     return limit;
 }
 
-static size_t find_byte(Text text, size_t from, char byte) {
-    const char *found = memchr(text.bytes + from, byte, text.length - from);
-    return found ? (size_t)(found - text.bytes) : text.length;
+static ALWAYS_INLINE void list_breaks_loop(LineCursor *cursor, const ByteMasks *const masks) {
+    Text text = cursor->text;
+    uint32_t *out = cursor->breaks, *enough = out + LISTED_BREAKS;
+    uint64_t not_ascii = 0;
+    size_t at = cursor->searched;
+    for (; at < text.length && out < enough; at += BLOCK_BYTES) {
+        const char *block = text.bytes + at;
+        uint64_t inside = text.length - at >= BLOCK_BYTES ? UINT64_MAX : (UINT64_C(1) << (text.length - at)) - 1;
+        uint64_t breaks = (masks->equal(block, '\n') | masks->equal(block, '\r')) & inside;
+        not_ascii |= masks->within(block, 0x80, 0xff) & inside;
+        out = list_in_steps(out, (uint32_t)at, breaks, 2);
+    }
+    if (at >= text.length) *out++ = (uint32_t)text.length;
+    cursor->searched = at;
+    cursor->is_ascii &= not_ascii == 0;
+    cursor->break_count = (uint32_t)(out - cursor->breaks);
+    cursor->next_break = 0;
+}
+BYTE_MASKS_KERNEL(void, list_breaks, (LineCursor * cursor), cursor)
+
+/* The first from `start` on, or the text's end. */
+static size_t find_break(LineCursor *cursor, size_t start) {
+    for (;;) {
+        if (cursor->next_break == cursor->break_count) list_breaks(cursor);
+        size_t place = cursor->breaks[cursor->next_break++];
+        if (place >= start) return place;
+    }
 }
 
 static LineCursor load(const LineFile *file, Arena *arena, uint64_t first, uint64_t end) {
@@ -63,8 +89,12 @@ static LineCursor load(const LineFile *file, Arena *arena, uint64_t first, uint6
     if (end > first) byte_source_read(file->source, first, end - first, bytes);
     bytes[end - first] = 0;
     Text text = {bytes, end - first};
-    return (LineCursor){file, text, first, .line_feed = find_byte(text, 0, '\n'),
-                        .is_done = first == end && !file->options.is_whole};
+    return (LineCursor){file,
+                        text,
+                        first,
+                        .is_done = first == end && !file->options.is_whole,
+                        .breaks = arena_array(arena, uint32_t, LISTED_BREAKS + 2 * BLOCK_BYTES),
+                        .is_ascii = !file->options.is_whole && !file->options.separator.length};
 }
 
 LineCursor line_cursor(const LineFile *file, Arena *arena, uint32_t split) {
@@ -85,10 +115,8 @@ bool line_next(LineCursor *cursor, Text *line) {
         if (found) end = (size_t)(found - text.bytes);
         cursor->next = end + separator.length;
     } else {
-        if (cursor->line_feed < start) cursor->line_feed = find_byte(text, start, '\n');
-        if (cursor->carriage_return < start || start == 0) cursor->carriage_return = find_byte(text, start, '\r');
-        end = MIN(cursor->line_feed, cursor->carriage_return);
-        cursor->next = end + 1 + (end + 1 == cursor->line_feed);
+        end = find_break(cursor, start);
+        cursor->next = end + 1 + (text.bytes[end] == '\r' && text.bytes[end + 1] == '\n');
     }
     cursor->is_done = cursor->next >= text.length;
     *line = (Text){text.bytes + start, end - start};

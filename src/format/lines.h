@@ -31,8 +31,13 @@ typedef struct LineCursor {
     const LineFile *file;
     Text text;
     uint64_t file_offset; /* Of the text. */
-    size_t next, line_feed, carriage_return;
+    size_t next;
     bool is_done;
+
+    /* Line feeds and carriage returns are listed some way ahead. */
+    uint32_t *breaks, break_count, next_break;
+    size_t searched;
+    bool is_ascii; /* True only if the lines given so far are. */
 } LineCursor;
 
 /* Loads the lines that start in one split. */

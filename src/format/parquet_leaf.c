@@ -38,7 +38,7 @@ void leaf_start(Leaf *leaf, const ByteSource *source, const ParquetShape *shape,
                                             : conversion_plan(shape, decoder->type);
     decoder->chunk_values = chunk->value_count;
     decoder->dictionary_header = (PageHeader){0};
-    decoder->dictionary = NULL;
+    decoder->dictionary = (PageDictionary){0};
     rewind_chunk(leaf);
 }
 

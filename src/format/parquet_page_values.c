@@ -14,7 +14,7 @@ enum {
     MAX_SHARED_ENTRIES = 1 << 15,
     MIN_ROWS_PER_SHARED_ENTRY = 3,
     /* With fewer picks than one in this many values, the indexes between them are not unpacked. */
-    SPARSE_PICKS = 512,
+    SPARSE_PICKS = 40,
     /* With more than one entry in this many wanted, spreading all indexes costs less than placing those. */
     DENSE_PICKS = 6,
 };
@@ -109,23 +109,12 @@ static const String *read_strings(PageDecoder *decoder, Arena *arena, ByteReader
     return strings;
 }
 
-static uint32_t *read_sparse_runs(PageDecoder *decoder, Arena *scratch, RunDecoder *runs, Picks wanted) {
-    uint32_t *out = allocate(scratch, wanted.count, sizeof *out), passed = 0;
-    for (uint32_t i = 0; i < wanted.count; i++) {
-        if (wanted.picks[i] < passed)
-            out[i] = out[i - 1];
-        else
-            require_values(decoder, runs_skip(runs, wanted.picks[i] - passed) && runs_read(runs, out + i, 1));
-        passed = wanted.picks[i] + 1;
-    }
-    require_values(decoder, runs_skip(runs, wanted.value_count - passed));
-    return out;
-}
-
 static uint32_t *read_runs(PageDecoder *decoder, Arena *scratch, RunDecoder *runs, Picks wanted) {
-    if (wanted.picks && wanted.count < wanted.value_count / SPARSE_PICKS)
-        return read_sparse_runs(decoder, scratch, runs, wanted);
     uint32_t *out = allocate(scratch, wanted.count, sizeof *out);
+    if (wanted.picks && wanted.count < wanted.value_count / SPARSE_PICKS) {
+        require_values(decoder, runs_pick(runs, wanted.value_count, wanted.picks, wanted.count, out));
+        return out;
+    }
     ArenaMark mark = arena_mark(scratch);
     uint32_t *all = wanted.picks ? allocate(scratch, wanted.value_count, sizeof *all) : out;
     require_values(decoder, runs_read(runs, all, wanted.value_count));
@@ -170,22 +159,29 @@ static void load_dictionary(PageDecoder *decoder, Arena *scratch) {
     case PHYSICAL_BYTES: physical = read_strings(decoder, arena, &in, all); break;
     default: physical = read_array(decoder, arena, &in, all);
     }
-    Vector *dictionary = convert_values(decoder, arena, physical, count);
-    if (count <= MAX_SHARED_ENTRIES && count <= decoder->chunk_values / MIN_ROWS_PER_SHARED_ENTRY)
-        dictionary->dictionary_id = vector_next_dictionary_id();
-    decoder->dictionary = dictionary;
+    bool is_shared = count <= MAX_SHARED_ENTRIES && count <= decoder->chunk_values / MIN_ROWS_PER_SHARED_ENTRY;
+    /* Most entries of a large dictionary serve one row, and under a filter none. So those in use are converted. */
+    bool is_converted = is_shared || conversion_is_identity(&decoder->conversion);
+    Vector *entries = is_converted ? convert_values(decoder, arena, physical, count) : NULL;
+    if (is_shared) entries->dictionary_id = vector_next_dictionary_id();
+    decoder->dictionary = (PageDictionary){physical, entries, count};
 }
 
 static Vector *read_indexes(PageDecoder *decoder, Arena *scratch, Picks wanted) {
-    if (!decoder->dictionary) load_dictionary(decoder, scratch);
+    const PageDictionary *dictionary = &decoder->dictionary;
+    if (!dictionary->physical) load_dictionary(decoder, scratch);
     const uint32_t *indices = read_runs(decoder, scratch, &decoder->runs, wanted);
-    require(decoder, values_max(indices, wanted.count) < decoder->dictionary->count,
-            "an index lies outside its dictionary");
+    require(decoder, values_max(indices, wanted.count) < dictionary->count, "an index lies outside its dictionary");
+    if (!dictionary->entries) {
+        void *picked = allocate(scratch, wanted.count, decoder->conversion.in_width);
+        values_pick_any(picked, dictionary->physical, decoder->conversion.in_width, indices, wanted.count);
+        return convert_values(decoder, scratch, picked, wanted.count);
+    }
     Vector *vector = arena_alloc(scratch, sizeof *vector);
     *vector = (Vector){.type = decoder->type,
                        .form = VECTOR_DICTIONARY,
                        .count = wanted.count,
-                       .entries = decoder->dictionary,
+                       .entries = dictionary->entries,
                        .indices = indices};
     return vector;
 }
@@ -284,7 +280,8 @@ Entries page_read(PageDecoder *decoder, Arena *scratch, ParquetRows piece, bool 
         entries.vector = null_values(decoder, scratch, piece.count);
     else if (nulls.null_count == 0)
         entries.vector = read_values(decoder, scratch, (Picks){piece.span, piece.rows, piece.count});
-    else if (!piece.rows || (decoder->layout == LAYOUT_INDEXES && piece.count > piece.span / DENSE_PICKS))
+    else if (!piece.rows || (decoder->layout == LAYOUT_INDEXES && decoder->dictionary.entries &&
+                             piece.count > piece.span / DENSE_PICKS))
         entries.vector = read_and_spread(decoder, scratch, &nulls, piece);
     else
         entries.vector = read_placed(decoder, scratch, &nulls, piece);

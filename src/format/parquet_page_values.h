@@ -13,6 +13,12 @@ typedef enum ValueLayout {
     LAYOUT_INDEXES,
 } ValueLayout;
 
+typedef struct PageDictionary {
+    const void *physical;  /* NULL until a page first needs it. */
+    const Vector *entries; /* NULL if values are converted as they are used. */
+    uint32_t count;
+} PageDictionary;
+
 typedef struct PageDecoder {
     PageStream pages;
     const Type *type;
@@ -21,7 +27,7 @@ typedef struct PageDecoder {
 
     uint64_t chunk_values;
     PageHeader dictionary_header; /* Of type PAGE_DICTIONARY once it has been seen. */
-    const Vector *dictionary;     /* Decoded when a page first needs it. */
+    PageDictionary dictionary;
     PageBuffer dictionary_page;
     Arena *dictionary_arena;
 

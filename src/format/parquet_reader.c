@@ -95,6 +95,10 @@ void parquet_reader_start(ParquetReader *reader, const ParquetFile *file, const 
 
 static Entries read_node(const ParquetReader *reader, const Node *node, Arena *scratch, ParquetRows wanted);
 
+static bool is_struct_of_rows(const Node *node) {
+    return node->type->id == TYPE_STRUCT && node->shape->repetition_level == 0;
+}
+
 /* Sets vector->children, and gives the levels of the first that the file has. */
 static Entries read_children(const ParquetReader *reader, const Node *node, Arena *scratch, ParquetRows wanted,
                              const Vector **children) {
@@ -106,7 +110,8 @@ static Entries read_children(const ParquetReader *reader, const Node *node, Aren
         if (child.vector->count != first.vector->count)
             parquet_fail(reader->file->path, "The fields within `%s` have different numbers of values.",
                          node->shape->node->name);
-        children[i] = vector_flat(scratch, child.vector);
+        bool stays_coded = child.vector->form == VECTOR_DICTIONARY && is_struct_of_rows(node);
+        children[i] = stays_coded ? child.vector : vector_flat(scratch, child.vector);
     }
     ASSERT(first.vector);
     for (uint32_t i = 0; i < node->child_count; i++)
@@ -176,6 +181,8 @@ static Entries read_node(const ParquetReader *reader, const Node *node, Arena *s
     Vector *vector = (Vector *)entries.vector;
     vector->children = children;
     vector->nulls = nulls_below(scratch, entries.definitions, node->shape->definition_level, vector->count);
+    /* Taking a field then keeps its dictionary, and whoever wants the whole struct flattens it. */
+    if (is_struct_of_rows(node)) entries.vector = vector_select(scratch, vector, rows_identity(), vector->count);
     return entries;
 }
 

@@ -4,6 +4,7 @@
 #include "format/parquet_runs.h"
 
 #include "base/cpu.h"
+#include "vector/gather.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -11,6 +12,7 @@
 
 /* A wider value may span five bytes, which a 32-bit lane cannot hold. */
 enum { MAX_VECTOR_WIDTH = 25 };
+enum { SHORT_RUN = 32 };
 
 RunDecoder runs_start(Bytes runs, uint32_t width) {
     return (RunDecoder){.in = {runs.data, runs.data + runs.length}, .width = width};
@@ -44,6 +46,31 @@ static ALWAYS_INLINE bool next_run(RunDecoder *decoder) {
 typedef void (*Unpack)(const void *layout, const uint8_t *in, uint32_t width, uint32_t *out, uint32_t count);
 typedef void (*Fill)(uint32_t value, uint32_t *out, uint32_t count);
 
+/* Takes whole runs of at most SHORT_RUN values, which sorted or repetitive columns are made of. */
+static ALWAYS_INLINE uint32_t read_short_runs(RunDecoder *decoder, uint32_t *out, uint32_t count, const void *layout,
+                                              Unpack unpack, Fill fill) {
+    const uint8_t *at = decoder->in.at;
+    const size_t width = decoder->width, value_bytes = DIVIDE_UP(width, 8);
+    const uint32_t value_mask = (uint32_t)((UINT64_C(1) << 8 * value_bytes) - 1);
+    size_t done = 0;
+    while (done + SHORT_RUN <= count && (size_t)(decoder->in.end - at) > SHORT_RUN * sizeof *out) {
+        size_t header = *at, length = header >> 1;
+        if (header & 1) {
+            if (8 * length > SHORT_RUN) break;
+            unpack(layout, at + 1, (uint32_t)width, out + done, SHORT_RUN);
+            at += 1 + length * width;
+            done += 8 * length;
+        } else {
+            if (length > SHORT_RUN) break;
+            fill(load_u32(at + 1) & value_mask, out + done, SHORT_RUN);
+            at += 1 + value_bytes;
+            done += length;
+        }
+    }
+    decoder->in.at = at;
+    return (uint32_t)done;
+}
+
 static ALWAYS_INLINE bool read_runs(RunDecoder *state, uint32_t *out, uint32_t count, const void *layout, Unpack unpack,
                                     Fill fill) {
     RunDecoder decoder = *state;
@@ -51,7 +78,12 @@ static ALWAYS_INLINE bool read_runs(RunDecoder *state, uint32_t *out, uint32_t c
     for (; decoder.packed && decoder.position % 8 && decoder.left > 0 && count > 0; decoder.left--, count--)
         *out++ = (uint32_t)load_bits(decoder.packed, decoder.position++ * width, width);
     while (count > 0) {
-        if (decoder.left == 0 && !next_run(&decoder)) return false;
+        if (decoder.left == 0) {
+            uint32_t done = layout ? read_short_runs(&decoder, out, count, layout, unpack, fill) : 0;
+            out += done;
+            if ((count -= done) == 0) break;
+            if (!next_run(&decoder)) return false;
+        }
         uint32_t taken = (uint32_t)MIN(decoder.left, count);
         if (decoder.packed)
             unpack(layout, decoder.packed + decoder.position / 8 * width, width, out, taken);
@@ -216,15 +248,62 @@ bool runs_mark_zeros(RunDecoder *decoder, uint8_t *bits, uint32_t count) {
     return mark_zeros(decoder, bits, count);
 }
 
-bool runs_skip(RunDecoder *decoder, uint64_t count) {
-    while (count > 0) {
-        if (decoder->left == 0 && !next_run(decoder)) return false;
-        uint64_t taken = MIN(decoder->left, count);
-        decoder->position += taken;
-        decoder->left -= taken;
-        count -= taken;
+/* Passes over whole runs while they are short and end within `count` values, without a branch on their kind. */
+static ALWAYS_INLINE uint64_t skip_short_runs(RunDecoder *decoder, uint64_t count) {
+    const uint8_t *at = decoder->in.at, *end = decoder->in.end;
+    const uint64_t width = decoder->width, value_bytes = DIVIDE_UP(width, 8);
+    uint64_t left = count;
+    while (at < end) {
+        uint64_t header = *at, is_packed = header & 1, length = header >> 1;
+        uint64_t bytes = 1 + value_bytes + ((length * width - value_bytes) & -is_packed);
+        length <<= 3 * is_packed;
+        if (header >= 0x80 || length > left || bytes > (uint64_t)(end - at)) break;
+        at += bytes;
+        left -= length;
     }
+    decoder->in.at = at;
+    return count - left;
+}
+
+static ALWAYS_INLINE bool skip_values(RunDecoder *decoder, uint64_t count) {
+    while (count > decoder->left) {
+        count -= decoder->left;
+        decoder->left = 0;
+        count -= skip_short_runs(decoder, count - 1);
+        if (!next_run(decoder)) return false;
+    }
+    decoder->position += count;
+    decoder->left -= count;
     return true;
+}
+
+bool runs_skip(RunDecoder *decoder, uint64_t count) {
+    return skip_values(decoder, count);
+}
+
+static ALWAYS_INLINE bool pick_from_runs_loop(RunDecoder *state, uint32_t count, const uint32_t *restrict picks,
+                                              uint32_t pick_count, uint32_t *restrict out) {
+    RunDecoder decoder = *state;
+    uint64_t passed = 0;
+    for (size_t i = 0; i < pick_count;) {
+        /* Just past the pick, so that its run is the current one. */
+        if (!skip_values(&decoder, picks[i] + 1 - passed)) return false;
+        passed = picks[i] + 1;
+        for (uint64_t end = passed + decoder.left; i < pick_count && picks[i] < end; i++)
+            out[i] = decoder.packed
+                         ? (uint32_t)load_bits(decoder.packed, (decoder.position + picks[i] - passed) * decoder.width,
+                                               decoder.width)
+                         : decoder.value;
+    }
+    *state = decoder;
+    return runs_skip(state, count - passed);
+}
+SIMD_KERNEL(bool, pick_from_runs,
+            (RunDecoder * state, uint32_t count, const uint32_t *picks, uint32_t pick_count, uint32_t *out),
+            (state, count, picks, pick_count, out))
+
+bool runs_pick(RunDecoder *decoder, uint32_t count, const uint32_t *picks, uint32_t pick_count, uint32_t *out) {
+    return pick_from_runs(decoder, count, picks, pick_count, out);
 }
 
 bool runs_all_equal(RunDecoder decoder, uint32_t value, uint64_t count) {
@@ -256,10 +335,27 @@ uint32_t values_max(const uint32_t *values, uint32_t count) {
     return find_max(values, count);
 }
 
-static ALWAYS_INLINE void pick_each(uint8_t *restrict out, const uint8_t *restrict values, const size_t width,
-                                    const uint32_t *restrict picks, uint32_t count) {
+/* Copies `copied` bytes for each value, which may be more than its width. */
+static ALWAYS_INLINE void pick_loosely(uint8_t *restrict out, const uint8_t *restrict values, size_t width,
+                                       const size_t copied, const uint32_t *restrict picks, uint32_t count) {
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) memcpy(out + i * width, values + picks[i] * width, width);
+    for (size_t i = 0; i < count; i++) memcpy(out + i * width, values + picks[i] * width, copied);
+}
+
+static ALWAYS_INLINE void pick_each(uint8_t *out, const uint8_t *values, const size_t width, const uint32_t *picks,
+                                    uint32_t count) {
+    pick_loosely(out, values, width, width, picks, count);
+}
+
+void values_pick_any(void *out, const void *values, uint32_t width, const uint32_t *picks, uint32_t count) {
+    if (width <= 16 && (width & (width - 1)) == 0)
+        values_gather(out, values, width, picks, count);
+    else if (width < 8)
+        pick_loosely(out, values, width, 8, picks, count);
+    else if (width < 16)
+        pick_loosely(out, values, width, 16, picks, count);
+    else
+        pick_each(out, values, width, picks, count);
 }
 
 #if defined(__x86_64__)
@@ -314,8 +410,6 @@ void values_pick(void *out, const void *values, uint32_t width, const uint32_t *
     case 1: pick_each(out, values, 1, picks, count); break;
     case 4: pick_each(out, values, 4, picks, count); break;
     case 8: pick_each(out, values, 8, picks, count); break;
-    case 12: pick_each(out, values, 12, picks, count); break;
-    case 16: pick_each(out, values, 16, picks, count); break;
-    default: pick_each(out, values, width, picks, count);
+    default: values_pick_any(out, values, width, picks, count);
     }
 }

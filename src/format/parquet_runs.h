@@ -25,13 +25,17 @@ bool runs_read(RunDecoder *decoder, uint32_t *out, uint32_t count);
 /* For a width of 1: sets the bit of each value that is 0. The bits start clear, and 8 bytes past them may be written.
  */
 bool runs_mark_zeros(RunDecoder *decoder, uint8_t *bits, uint32_t count);
+/* Moves past `count` values and gives those at the picks, which never decrease. For few picks. */
+bool runs_pick(RunDecoder *decoder, uint32_t count, const uint32_t *picks, uint32_t pick_count, uint32_t *out);
 bool runs_skip(RunDecoder *decoder, uint64_t count);
 /* Whether the next `count` values are known, without unpacking, to all be this one. Consumes nothing. */
 bool runs_all_equal(RunDecoder decoder, uint32_t value, uint64_t count);
 
 uint32_t values_max(const uint32_t *values, uint32_t count);
-/* out[i] = values[picks[i]], where picks never decrease. Any width. Values need not be aligned, and need only
- * an arena's slack. count is at least 1. */
+/* out[i] = values[picks[i]]. Any width. Values need not be aligned, and need only an arena's slack. With a width that
+ * is no power of two, 16 bytes past the output may be written. */
+void values_pick_any(void *out, const void *values, uint32_t width, const uint32_t *picks, uint32_t count);
+/* The same for picks that never decrease. count is at least 1. */
 void values_pick(void *out, const void *values, uint32_t width, const uint32_t *picks, uint32_t count);
 
 /* The value of up to 57 bits that starts at this bit. */

@@ -1,7 +1,9 @@
 /* The type that Spark infers for values that are written as text: CSV fields and partition names. */
 #pragma once
 
-#include "types/type.h"
+#include <stdlib.h>
+
+#include "types/decimal.h"
 
 typedef enum TextKind {
     TEXT_INT = 1 << 0,
@@ -110,6 +112,15 @@ static ALWAYS_INLINE bool plain_number_parse(const char *text, size_t length, Pl
     return true;
 }
 
+/* False unless both numbers are exact as doubles, so that their quotient is rounded once, correctly. */
+static ALWAYS_INLINE bool plain_double_parse(const char *text, size_t length, double *value) {
+    PlainNumber number;
+    if (!plain_number_parse(text, length, &number) || llabs(number.unscaled) >= INT64_C(1) << 53) return false;
+    double magnitude = (double)llabs(number.unscaled) / (double)(int64_t)decimal_powers[number.scale];
+    *value = text[0] == '-' ? -magnitude : magnitude;
+    return true;
+}
+
 enum { PLAIN_DATE_BYTES = 10 };
 
 typedef struct PlainDate {
@@ -120,12 +131,12 @@ typedef struct PlainDate {
 /* From the words at a text's first and third byte, without a branch. */
 static ALWAYS_INLINE PlainDate plain_date_read(uint64_t first, uint64_t third) {
     const uint64_t form = UINT64_C(0x2d30302d30303030), dashes = UINT64_C(0xff0000ff00000000);
-    const uint64_t days_past_28 = 0x3bbeecc; /* Two bits per month. */
     uint64_t head = first ^ form, tail = (third ^ EACH_BYTE('0')) >> 48, pairs = head * 10 + (head >> 8);
     PlainDate date = {(pairs & 0xff) * 100 + (pairs >> 16 & 0xff), pairs >> 40 & 0xff,
                       (tail * 10 + (tail >> 8)) & 0xff};
-    date.faults = bytes_past_nine(head) | bytes_past_nine(tail) | (head & dashes) | ((head & 0xffffffff) == 0) |
-                  (date.month - 1 >= 12) | (date.day - 1 >= 28 + (days_past_28 >> (2 * date.month & 63) & 3));
+    uint64_t last_day = date.month == 2 ? 28 : 30 + ((date.month ^ date.month >> 3) & 1);
+    uint64_t signs = (date.year - 1) | (date.month - 1) | (12 - date.month) | (date.day - 1) | (last_day - date.day);
+    date.faults = bytes_past_nine(head) | bytes_past_nine(tail) | (head & dashes) | signs >> 63;
     return date;
 }
 

@@ -104,6 +104,7 @@ static const Vector *get_field_kernel(const Call *call) {
     }
     if (base->form == VECTOR_FLAT) return base->children[index];
     const Vector *field = base->entries->children[index];
+    if (base->indices == rows_identity()) return vector_slice(arena, field, 0, call->count);
     return base->form == VECTOR_CONSTANT ? vector_constant(arena, field, 0, call->count)
                                          : vector_select(arena, field, base->indices, call->count);
 }

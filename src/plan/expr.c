@@ -97,7 +97,7 @@ static const Vector *copy_rows(Arena *arena, const Vector *source, const uint32_
     if (type_storage(type) == STORAGE_LIST) copy_elements(arena, source, copy);
     if (type_storage(type) == STORAGE_STRUCT)
         for (uint32_t i = 0; i < type->fields.count; i++)
-            copy->children[i] = copy_rows(arena, source->children[i], rows, count);
+            copy->children[i] = copy_rows(arena, vector_flat_narrow(arena, source->children[i]), rows, count);
     return copy;
 }
 

@@ -41,10 +41,29 @@ void utf8_append(Buffer *out, int32_t code_point) {
     out->length += (size_t)utf8proc_encode_char(code_point < 0 ? REPLACEMENT_CHARACTER : code_point, at);
 }
 
+/* The length of the valid character of several bytes that starts the text, or 0. */
+static ALWAYS_INLINE size_t wide_character_length(Text text) {
+    uint32_t word = (uint32_t)text_word(text, 0);
+    if ((word & 0xc0e0) == 0x80c0) return word & 0x1e ? 2 : 0;
+    uint32_t top = (word & 0x0f) << 6 | (word >> 8 & 0x3f); /* The code's first bits. */
+    if ((word & 0xc0c0f0) == 0x8080e0) return top >= 0x800 >> 6 && top >> 5 != 0xd800 >> 11 ? 3 : 0;
+    return (word & 0xc0c0c0f8) == 0x808080f0 && top >= 0x10000 >> 12 && top <= 0x10ffff >> 12 ? 4 : 0;
+}
+
 bool utf8_is_valid(Text text) {
-    if (text_is_ascii(text)) return true;
-    for (size_t offset = 0; offset < text.length;)
-        if (utf8_decode(text, &offset) < 0) return false;
+    size_t at = 0;
+    while (at < text.length) {
+        if (text.bytes[at] & 0x80) {
+            size_t length = wide_character_length(text_from(text, at));
+            if (length == 0) return false;
+            at += length;
+            continue;
+        }
+        while (at + 16 < text.length && !((load_u64(text.bytes + at) | load_u64(text.bytes + at + 8)) & HIGH_BITS))
+            at += 16;
+        uint64_t wide = text_word(text, at) & HIGH_BITS;
+        at += wide ? (size_t)__builtin_ctzll(wide) / 8 : 8;
+    }
     return true;
 }
 

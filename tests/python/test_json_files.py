@@ -1,6 +1,7 @@
 """JSON and text files. Expected values are Python's json module's, or Spark's documented rules."""
 
 import gzip
+import itertools
 import json
 import random
 
@@ -146,7 +147,9 @@ def test_lines_of_one_shape_keep_their_own_values(space):
         pad = "".join(choose.choices("ab:,{ 01'", k=choose.randrange(130)))
         whole = choose.choice([0, 7, -12, 10**17, -(10**18), choose.randrange(10**6)])
         real = choose.choice(["0.5", "-0.05", "10.00", "1e5", "-2.5E-03", f"{choose.random():.17f}"])
-        text = choose.choice(["", "x", "é: 1", "12"] * 9 + ['q\\"'])
+        text = "".join(
+            choose.choices(["", "x", "é: 1", "12", '\\"', "\\\\", "\\u00e9", "\\t", "\\/"], k=choose.randrange(4))
+        )
         gap = choose.choice(["", " "])
         lines.append(f'{{"pad":{gap}"{pad}","n":{gap}{whole},"s":{{"l":[{real},3],"t":{gap}"{text}"}}}}')
     rows = read(space, "\n".join(lines), select="pad, n, s.l[0], s.t")
@@ -161,6 +164,25 @@ def test_a_known_shape_hides_no_odd_number(space, pad):
     line = '{"p":"' + "x" * pad + '","n":%s}\n'
     assert "Line 101 " in refusal(space, line % 12 * 100 + line % "012", "p STRING, n BIGINT")
     assert read(space, line % 12 * 100 + line % 10**22, select="max(n)")[-1][0] == str(10**22)
+
+
+@pytest.mark.parametrize("pad", [1, 56, 57, 58])
+@pytest.mark.parametrize("escape", ["\\x", "\\u12g4", "\\u12", "\\"])
+def test_a_known_shape_hides_no_wrong_escape(space, pad, escape):
+    line = '{"p":"' + "x" * pad + '%s"}\n'
+    assert "Line 101 " in refusal(space, line % "\\n" * 100 + line % escape, "p STRING")
+
+
+def test_utf8_is_judged_as_python_judges_it(space):
+    edges = [0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0]
+    texts = [
+        bytes([lead, *rest]) for lead in range(0xBF, 0xF9) for rest in itertools.product(edges, edges[:3], edges[:2])
+    ]
+    content = b"".join(b'{"n":%d,"s":"%s%s"}\n' % (n, b"x" * (n % 40), text) for n, text in enumerate(texts))
+    rows = read(space, content, "n INT, s STRING", select="n", mode="DROPMALFORMED")
+    assert [int(n) for (n,) in rows[1:]] == [
+        n for n, text in enumerate(texts) if "\ufffd" not in text.decode(errors="replace")
+    ]
 
 
 def test_keys_match_a_schema_in_any_letter_case(space):

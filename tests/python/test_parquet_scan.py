@@ -1,5 +1,6 @@
 """Skipping and filtering in a scan never change its rows."""
 
+import os
 import random
 import struct
 
@@ -106,6 +107,41 @@ def test_condition_that_can_raise_stays_behind_its_guard(miter, table, path):
     expected = np.count_nonzero((noise > 0) & (noise < 3))
     sql = f"SELECT count(*) FROM parquet.`{path}` WHERE noise <> 0 AND 100 / noise > 40"
     assert miter.rows(sql) == [[str(expected)]]
+
+
+@pytest.mark.parametrize("cpu", ["portable", "avx2", "avx512"])
+def test_nulls_runs_and_large_dictionaries_at_every_selectivity(miter, tmp_path, cpu):
+    rng, count = np.random.default_rng(2), 60_000
+    runs = np.repeat(rng.integers(900, size=count), rng.integers(1, 40, size=count))[:count]
+    columns = {"pick": pa.array(rng.integers(1000, size=count))}
+    for name, null_share in [("few", 0.04), ("half", 0.5), ("most", 0.98)]:
+        mask = rng.random(count) < null_share
+        columns[f"runs_{name}"] = pa.array(runs, mask=mask)
+        columns[f"price_{name}"] = pa.array(np.round(rng.random(count) * 1e4, 2), mask=mask).cast(pa.decimal128(15, 2))
+        columns[f"small_{name}"] = pa.array(rng.integers(-30000, 30000, size=count).astype(np.int16), mask=mask)
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet", compression="zstd")
+    sums = ", ".join(f"count({name}), sum({name} * (pick + 1))" for name in columns)
+    script = " UNION ALL ".join(f"SELECT {sums} FROM {{0}} WHERE pick < {limit}" for limit in [2, 20, 100, 600, 1000])
+    sql = script.format(f"parquet.`{tmp_path}/t.parquet`")
+    done = miter.run("sql", "--format", "csv", input=sql, env=os.environ | {"MITER_CPU": cpu})
+    expected = duckdb.sql(script.format(f"'{tmp_path}/t.parquet'")).fetchall()
+    assert sorted(done.stdout.splitlines()[1:]) == sorted(",".join(map(str, row)) for row in expected)
+
+
+def test_structs_with_coded_fields_serve_whole_and_in_part(miter, tmp_path):
+    inner = [None, {"tag": "a tag of some length"}, {"tag": None}]
+    structs = [None if i % 7 == 0 else {"n": i % 3, "inner": inner[i % 5 % 3]} for i in range(10_000)]
+    pq.write_table(pa.table({"id": range(len(structs)), "s": structs}), tmp_path / "t.parquet")
+    for query in [
+        "SELECT s.n, s.inner.tag, count(*) FROM {0} WHERE id % 11 > 2 GROUP BY 1, 2",
+        "SELECT s.n, s.inner.tag, c FROM (SELECT s, count(*) AS c FROM {0} GROUP BY s)",
+        "SELECT count(*) FROM {0} a JOIN {0} b ON a.id = b.id + 105 AND a.s = b.s",
+        "SELECT s.inner.tag, id FROM {0} WHERE s.n = 1 ORDER BY id DESC LIMIT 9",
+        "SELECT count(*) FROM {0} WHERE s = (SELECT s FROM {0} WHERE id = 1)",
+    ]:
+        expected = duckdb.sql(query.format(f"'{tmp_path}/t.parquet'")).fetchall()
+        rows = miter.rows(query.format(f"parquet.`{tmp_path}/t.parquet`"))
+        assert sorted(rows, key=str) == sorted(([v if v is None else str(v) for v in row] for row in expected), key=str)
 
 
 def test_count_reads_no_pages(miter, tmp_path):
