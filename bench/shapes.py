@@ -159,6 +159,12 @@ def scalar_subqueries(size: int) -> Script:
     return f"{KEYS} SELECT {items} FROM k o WHERE id = 5", list(range(5, size + 5))
 
 
+@up_to(100_000)
+def many_files(size: int) -> Script:
+    table = f"CREATE TABLE t OPTIONS (maxRecordsPerFile 1) AS SELECT id FROM range({size});"
+    return f"{table} SELECT count(*), max(id) FROM t", [size, size - 1]
+
+
 @up_to(40)
 def nested_not_in(size: int) -> Script:
     inner = nest("SELECT n FROM k WHERE id < 30", "SELECT n FROM k WHERE n NOT IN ({0})", size)

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -33,6 +34,7 @@ TRANSFORMATIONS = {
 # Steps that see nothing of their input but its columns, unless they name a qualifier or an earlier DataFrame.
 COLUMN_STEPS = (plan.Project, plan.Filter, plan.WithColumns, plan.WithColumnsRenamed)
 LONG_CHAIN_STEPS = 32
+FRAMES_PER_STEP = 4
 _url = ""
 _inside = threading.local()
 
@@ -84,6 +86,8 @@ def _schema_of(node: plan.LogicalPlan, client: Any) -> Any:
     """Analyzes the step alone where that gives the same answer. Errors always come from the whole plan."""
     node.plan(client)
     node._steps = getattr(node._child, "_steps", 0) + 1
+    # PySpark walks a chain by recursion.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), FRAMES_PER_STEP * node._steps))
     schema = None
     if node._steps > LONG_CHAIN_STEPS and (alone := _over_known_columns(node)):
         with contextlib.suppress(pyspark.errors.PySparkException):

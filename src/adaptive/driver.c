@@ -5,6 +5,7 @@
 #include "exec/observer.h"
 #include "exec/partitions.h"
 #include "exec/scan.h"
+#include "exec/slicer.h"
 #include "exec/streaming.h"
 #include "func/func.h"
 #include "plan/serialize.h"
@@ -52,6 +53,7 @@ static bool streams_from_repartition(const Plan *plan) {
 
 static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
     Step *input = step_input(driver->query, step, index);
+    sink = slicer_create(driver->exec, step->plan, sink);
     bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
     if (!is_numbered && !node_is_deterministic(step->plan)) sink = numbering_create(driver->exec, sink);
     sink = driver_meter(driver, input, step, sink);
@@ -115,11 +117,21 @@ static void emit_rows(Driver *driver, const RowSet *rows, Sink *sink) {
         pages_emit((Crew){driver->exec}, rows->store, rows->pages, sink);
 }
 
+static void run_sealed(Driver *driver, Step *step, Sink *sink) {
+    Step *root = driver_start(driver, step->plan->anchor);
+    list_push(driver->query->arena, &step->subqueries, root);
+    driver_run_stage(driver, root, (Demand){0}, driver_meter(driver, root, step, sink));
+    driver_enter(driver, step);
+}
+
 static void run_shared(Driver *driver, Step *step, Sink *sink) {
     RowSet *rows = driver_find_shared(driver, step);
     if (!rows) {
         rows = row_set_create(driver->exec, step->plan->output, &step->metrics);
-        run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
+        if (step->plan->anchor)
+            run_sealed(driver, step, &rows->sink);
+        else
+            run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
         row_set_finish(rows);
         list_push(driver->exec->arena, &driver->shared, (SharedRows){step->plan->shared_id, rows});
     }
@@ -189,7 +201,7 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_VALUES: values_emit(exec, plan, sink); break;
     case PLAN_RANGE: range_emit(exec, plan, sink); break;
     case PLAN_STAGE: run_stage_rows(driver, plan->stage, sink); break;
-    case PLAN_RECURSION: driver_run_recursion(driver, step, sink); break;
+    case PLAN_RECURSION: (plan->next_level ? driver_run_recursion : run_shared)(driver, step, sink); break;
     case PLAN_FILTER:
     case PLAN_PROJECT:
     case PLAN_EXPAND:

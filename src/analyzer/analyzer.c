@@ -6,7 +6,7 @@
 #include "eval/eval.h"
 
 /* Views and CTEs are copied for each use, so a short text can stand for an enormous plan. */
-enum { MAX_RELATIONS = 200000, MAX_COLUMNS = 1000000 };
+enum { MAX_RELATIONS = 200000, MAX_COLUMNS = 1000000, MAX_WIDTH = 100000 };
 
 void analyzer_at(const Analyzer *analyzer, Position position) {
     /* A place in a view's text would mislead, so an error there is placed where the view is used. */
@@ -37,15 +37,17 @@ void analyzer_add_relations(const Analyzer *analyzer, uint32_t count) {
                     MAX_RELATIONS, MAX_COLUMNS);
 }
 
+void analyzer_check_width(size_t column_count) {
+    if (column_count > MAX_WIDTH)
+        error_raise("QUERY_TOO_COMPLEX", "A row or a value has more than %d columns or fields.", MAX_WIDTH);
+}
+
 /* A rewrite tells columns apart by id, so a column that is selected twice needs a second one. */
 static Resolved *with_own_ids(const Analyzer *analyzer, Resolved *input, const Plan *plan) {
+    if (resolved_is_output_of(input, plan)) return input;
     ItemList items = resolved_items(analyzer, input);
-    bool repeats = false;
-    for (uint32_t i = 0; i < items.count; i++) {
-        repeats |= items.items[i].column.id != plan->output.items[i].id;
+    for (uint32_t i = 0; i < items.count; i++)
         items.items[i].expr = expr_column(analyzer->arena, plan->output.items[i]);
-    }
-    if (!repeats) return input;
     Resolved *resolved = resolved_project(analyzer, input, plan, items);
     resolved->below = NULL;
     return resolved;
@@ -108,6 +110,7 @@ Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation) {
     analyzer_step(analyzer, relation->position);
     analyzer_add_relations(analyzer, 1);
     Resolved *resolved = resolve_kind(analyzer, relation);
+    analyzer_check_width(resolved->attributes.count);
     if (!relation->plan_id) return resolved;
     if (resolved->plan_id) resolved = resolved_over(analyzer, resolved, resolved->plan);
     resolved->plan_id = relation->plan_id;

@@ -2,6 +2,8 @@
  * that all uses may share one result. */
 #include "analyzer/resolve.h"
 
+enum { MAX_CTES = 10000 }; /* Each is looked up among all the others. */
+
 static Cte *define(const Analyzer *analyzer, const Relation *definition, bool recursive) {
     uint32_t relations_before = analyzer->analysis->relation_count;
     Cte *cte = arena_new(analyzer->arena, Cte);
@@ -18,6 +20,7 @@ static Cte *define(const Analyzer *analyzer, const Relation *definition, bool re
 Resolved *resolve_with(const Analyzer *analyzer, const Relation *with) {
     Analyzer inner = *analyzer;
     inner.hints = NULL;
+    if (with->ctes.count > MAX_CTES) error_raise("QUERY_TOO_COMPLEX", "A WITH clause has more than %d CTEs.", MAX_CTES);
     list_each (definition, with->ctes) {
         for (const Cte *earlier = inner.ctes; earlier != analyzer->ctes; earlier = earlier->next)
             if (names_match(analyzer, earlier->name, (*definition)->name))

@@ -231,6 +231,14 @@ static void place_new_nodes(const Expr *expr, const Position *position) {
     list_each (arg, expr->args) place_new_nodes(*arg, position);
 }
 
+/* struct(a, a) doubles a type likewise. */
+static void count_fields(const Type *type, size_t *count) {
+    if (!type->fields.count) return;
+    error_check_stack();
+    analyzer_check_width(*count += type->fields.count);
+    list_each (field, type->fields) count_fields(field->type, count);
+}
+
 const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
     Analysis *analysis = scope->analyzer->analysis;
     analyzer_step(scope->analyzer, ast->position);
@@ -239,6 +247,7 @@ const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
     if (expr->args.count && ast->position.source)
         place_new_nodes(expr, arena_copy(scope->analyzer->arena, &ast->position, sizeof ast->position));
     if (--analysis->expression_depth % LEVELS_PER_MEASURE == 0) count_operations(expr, &(uint32_t){0});
+    if (expr->args.count > 1) count_fields(expr->type, &(size_t){0});
     return expr;
 }
 

@@ -8,6 +8,8 @@
 #include "analyzer/resolve.h"
 #include "base/buffer.h"
 
+enum { WIDE_COUNT = 64 };
+
 static int32_t next_folded(const char **text) {
     int32_t point;
     utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)*text, -1, &point);
@@ -89,8 +91,29 @@ static bool attribute_has_name(const Analyzer *analyzer, const Attribute *attrib
 }
 
 const Attribute *attributes_find(AttributeList attributes, ColumnId id) {
+    /* Ids are mostly consecutive. */
+    uint32_t guess = attributes.count ? id - attributes.items[0].column.id : 0;
+    if (guess >= WIDE_COUNT && guess < attributes.count && attributes.items[guess].column.id == id)
+        return &attributes.items[guess];
     list_each (attribute, attributes)
         if (attribute->column.id == id) return attribute;
+    return NULL;
+}
+
+/* NULL for a list that is short, or that has not been searched often yet. */
+static const NameIndex *index_of(const Analyzer *analyzer, AttributeList attributes) {
+    enum { SEARCHES_WORTH_AN_INDEX = 16 };
+    Analysis *analysis = analyzer->analysis;
+    if (attributes.count < WIDE_COUNT) return NULL;
+    for (IndexedNames *known = analysis->indexed; known < analysis->indexed + ARRAY_COUNT(analysis->indexed); known++) {
+        if (known->attributes != attributes.items || known->count != attributes.count) continue;
+        if (++known->search_count == SEARCHES_WORTH_AN_INDEX)
+            known->index =
+                name_index_create(analyzer->arena, &attributes.items->column.name, sizeof(Attribute), attributes.count);
+        return known->index;
+    }
+    analysis->indexed[analysis->next_indexed++ % ARRAY_COUNT(analysis->indexed)] =
+        (IndexedNames){attributes.items, attributes.count};
     return NULL;
 }
 
@@ -98,7 +121,10 @@ static Match match_parts(const Analyzer *analyzer, AttributeList attributes, con
                          bool hidden) {
     Arena *arena = analyzer->arena;
     const Attribute *found = NULL;
-    list_each (attribute, attributes) {
+    const NameIndex *index = index_of(analyzer, attributes);
+    for (uint32_t i = name_index_first(index, column->parts.items[part_count - 1]); i < attributes.count;
+         i = name_index_next(index, i)) {
+        const Attribute *attribute = &attributes.items[i];
         if (attribute->hidden != hidden || !attribute_has_name(analyzer, attribute, column->parts, part_count))
             continue;
         if (hidden && part_count == 1 && !attribute->is_time_window) continue;

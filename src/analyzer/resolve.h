@@ -9,6 +9,7 @@
 #pragma once
 
 #include "analyzer/analyzer.h"
+#include "base/name_index.h"
 #include "base/names.h"
 #include "func/coercion.h"
 
@@ -30,6 +31,16 @@ typedef struct Cte {
     struct Cte *next; /* Those that it sees, which it hides if they have its name. */
 } Cte;
 
+typedef struct IndexedNames {
+    const struct Attribute *attributes;
+    uint32_t count, search_count;
+    const NameIndex *index;
+} IndexedNames;
+
+/* Lists that each step of a long chain makes anew, for every column, take no more room than they need. */
+#define list_reserve(arena, list, room)                                                                                \
+    ((list)->items = (void *)arena_alloc(arena, ((list)->capacity = (room)) * sizeof(__typeof__(*(list)->items))))
+
 /* What one statement's analysis changes as it goes. */
 struct Analysis {
     const RelationSource *source;
@@ -38,6 +49,8 @@ struct Analysis {
     uint32_t expression_depth;
     LIST(OpenTable) tables;
     LIST(Cte *) ctes;
+    IndexedNames indexed[4]; /* Of the wide relations searched last. */
+    uint32_t next_indexed;
 };
 
 /* What surrounds a relation. A relation that changes it for its inputs passes on a copy. */
@@ -147,6 +160,8 @@ _Noreturn void analyzer_fail(const Analyzer *analyzer, Position position, const 
 void analyzer_step(const Analyzer *analyzer, Position position);
 /* Raises once the plan is too large. */
 void analyzer_add_relations(const Analyzer *analyzer, uint32_t count);
+/* Raises if a row cannot have this many columns, or a value this many fields. */
+void analyzer_check_width(size_t column_count);
 Resolved *resolve_relation(const Analyzer *analyzer, const Relation *relation);
 Resolved *resolve_input(const Analyzer *analyzer, const Relation *relation);
 
@@ -163,6 +178,8 @@ Resolved *resolved_over(const Analyzer *analyzer, const Resolved *input, const P
 Resolved *resolved_project(const Analyzer *analyzer, const Resolved *input, const Plan *plan, ItemList items);
 /* An item for each attribute that is not hidden. */
 ItemList resolved_items(const Analyzer *analyzer, const Resolved *resolved);
+/* Whether the plan has exactly the columns of resolved_items. */
+bool resolved_is_output_of(const Resolved *resolved, const Plan *plan);
 /* A plan with exactly those columns. */
 const Plan *resolved_plan(const Analyzer *analyzer, const Resolved *resolved);
 void resolved_add_columns(const Analyzer *analyzer, Resolved *resolved, ColumnList columns, const char *qualifier);

@@ -3,6 +3,7 @@
 
 void resolved_add_columns(const Analyzer *analyzer, Resolved *resolved, ColumnList columns, const char *qualifier) {
     NameList parts = qualifier ? name_of(analyzer->arena, qualifier) : (NameList){0};
+    if (!resolved->attributes.count) list_reserve(analyzer->arena, &resolved->attributes, columns.count);
     list_each (column, columns) list_push(analyzer->arena, &resolved->attributes, (Attribute){*column, parts});
 }
 
@@ -39,6 +40,9 @@ Resolved *resolved_project(const Analyzer *analyzer, const Resolved *input, cons
     *resolved = (Resolved){.below = input, .hint = input->hint, .sources = {input}};
     ExprList exprs = {0};
     ColumnList output = {0};
+    list_reserve(arena, &exprs, items.count);
+    list_reserve(arena, &output, items.count);
+    list_reserve(arena, &resolved->attributes, items.count);
     bool *passed = arena_zeros(arena, bool, plan->output.count);
     uint32_t place = plan->output.count;
     list_each (item, items) {
@@ -67,24 +71,28 @@ Item item_new(const Analyzer *analyzer, const Expr *expr, const char *name) {
 }
 
 ItemList resolved_items(const Analyzer *analyzer, const Resolved *resolved) {
+    enum { SPARE_ITEMS = 4 }; /* For what follows a star. */
     ItemList items = {0};
+    list_reserve(analyzer->arena, &items, resolved->attributes.count + SPARE_ITEMS);
     list_each (attribute, resolved->attributes)
         if (!attribute->hidden) list_push(analyzer->arena, &items, item_of_attribute(analyzer, attribute));
     return items;
 }
 
-static bool outputs_items(const Plan *plan, ItemList items) {
-    if (plan->output.count != items.count) return false;
-    for (uint32_t i = 0; i < items.count; i++) {
-        Column made = plan->output.items[i], wanted = items.items[i].column;
-        if (made.id != wanted.id || strcmp(made.name, wanted.name) != 0) return false;
+bool resolved_is_output_of(const Resolved *resolved, const Plan *plan) {
+    uint32_t place = 0;
+    list_each (attribute, resolved->attributes) {
+        if (attribute->hidden) continue;
+        if (place == plan->output.count) return false;
+        Column made = plan->output.items[place++];
+        if (made.id != attribute->column.id || strcmp(made.name, attribute->column.name) != 0) return false;
     }
-    return true;
+    return place == plan->output.count;
 }
 
 const Plan *resolved_plan(const Analyzer *analyzer, const Resolved *resolved) {
+    if (resolved_is_output_of(resolved, resolved->plan)) return resolved->plan;
     ItemList items = resolved_items(analyzer, resolved);
-    if (outputs_items(resolved->plan, items)) return resolved->plan;
     ExprList exprs = {0};
     ColumnList output = {0};
     list_each (item, items) {

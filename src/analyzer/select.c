@@ -117,7 +117,10 @@ Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, c
                    &select.items,
                    .grouping = grouping,
                    .windows = &select.windows};
-    list_each (ast, relation->exprs) add_item(&select, &scope, *ast);
+    list_each (ast, relation->exprs) {
+        add_item(&select, &scope, *ast);
+        analyzer_check_width(select.items.count);
+    }
 
     bool aggregates = relation->has_group_by || relation->group_by_all || relation->condition ||
                       grouping->aggregates.count || grouping->calls.count;

@@ -122,8 +122,9 @@ void expand_star(const Scope *scope, const Ast *star, ItemList *items) {
         else
             remove_item(analyzer, &expanded, *column);
     }
-    list_each (item, expanded) {
-        item->position = star->position;
-        list_push(analyzer->arena, items, *item);
-    }
+    list_each (item, expanded) item->position = star->position;
+    if (items->count)
+        list_extend(analyzer->arena, items, expanded);
+    else
+        *items = expanded;
 }

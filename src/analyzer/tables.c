@@ -50,6 +50,7 @@ Resolved *resolve_files(const Analyzer *analyzer, const Relation *files) {
 static Resolved *qualify(const Analyzer *analyzer, const Resolved *input, NameList qualifier) {
     Resolved *resolved = arena_new(analyzer->arena, Resolved);
     *resolved = (Resolved){input->plan, .hint = input->hint, .sources = {input}};
+    list_reserve(analyzer->arena, &resolved->attributes, input->attributes.count);
     list_each (attribute, input->attributes)
         if (!attribute->hidden)
             list_push(analyzer->arena, &resolved->attributes, (Attribute){attribute->column, qualifier});

@@ -189,8 +189,11 @@ void *memory_acquire(size_t bytes) {
     bool refused = over_limit && (bytes > ceiling || used_bytes + bytes > ceiling);
     void *block = refused ? NULL : pool_take(memory_block_size(bytes));
     if (!block)
-        error_raise("UNABLE_TO_ACQUIRE_MEMORY", "Unable to acquire %zu bytes of memory; %zu are in use.", bytes,
-                    memory_used());
+        error_raise("UNABLE_TO_ACQUIRE_MEMORY",
+                    "Unable to acquire %zu bytes of memory; %zu are in use. What cannot spill must fit: the values "
+                    "made for one batch of rows (see miter.batchRows), and all "
+                    "the values of one group in collect_list, collect_set, listagg or mode.",
+                    bytes, memory_used());
     used_bytes += memory_block_size(bytes);
     return block;
 }

@@ -68,6 +68,7 @@ static bool run_stream(Arena *arena, Session *session, const Output *output, int
     Buffer text = {arena};
     Position start = {0};
     for (;;) {
+        statement_check_length(text.length);
         size_t wanted = MAX(text.length, READ_BYTES);
         char *fresh = buffer_reserve(&text, wanted);
         ssize_t count = read(fd, fresh, wanted);

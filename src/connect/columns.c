@@ -33,7 +33,12 @@ ColumnList columns_named(Query *query, ColumnList columns, NameList names) {
 static const Relation *add_columns(Query *query, const Relation *relation, const RewriteInput *inputs) {
     ColumnList columns = input_columns(inputs);
     AstList items = {0};
-    list_each (column, columns) list_push(query->arena, &items, ast_of_column(query->arena, *column));
+    bool replaces = false;
+    list_each (alias, relation->exprs) replaces |= column_named(query, columns, (*alias)->parts.items[0]) != NULL;
+    if (replaces)
+        list_each (column, columns) list_push(query->arena, &items, ast_of_column(query->arena, *column));
+    else
+        list_push(query->arena, &items, ast_star(query->arena));
     list_each (alias, relation->exprs) {
         const char *name = (*alias)->parts.items[0];
         for (const Ast **earlier = relation->exprs.items; earlier < alias; earlier++)

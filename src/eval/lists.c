@@ -5,11 +5,20 @@
 /* Spark's limit for one array. Here it bounds a batch's elements together. */
 #define MAX_ELEMENTS (INT32_MAX - 15)
 
+static _Thread_local uint32_t peak_count;
+
+uint32_t elements_swap_peak(uint32_t count) {
+    uint32_t before = peak_count;
+    peak_count = count;
+    return before;
+}
+
 uint32_t elements_checked_count(uint64_t count) {
     if (count > MAX_ELEMENTS)
         error_raise("COLLECTION_SIZE_LIMIT_EXCEEDED.FUNCTION",
                     "Cannot make %llu array elements for one batch of rows: the limit is %d.",
                     (unsigned long long)count, MAX_ELEMENTS);
+    peak_count = MAX(peak_count, (uint32_t)count);
     return (uint32_t)count;
 }
 

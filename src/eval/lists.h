@@ -18,6 +18,8 @@ static inline ListRef list_at(const Vector *flat, uint32_t row) {
 
 /* Raises if one batch would have more elements than a ListRef can address. */
 uint32_t elements_checked_count(uint64_t count);
+/* Returns the greatest count that this thread has checked, and starts again from the one given. */
+uint32_t elements_swap_peak(uint32_t count);
 /* The rows that `skipped` marks count as empty. It may be NULL. */
 Elements elements_of(Arena *arena, const Vector *flat, const uint8_t *skipped);
 /* One child's values for the elements, in any form. */

@@ -49,10 +49,11 @@ static void add_conjunct(Scan *scan, const Expr *conjunct, bool movable) {
         ScanStep *step = *item;
         if (!movable || input.count != 1 || step->input.count != 1 || step->input.items[0].id != input.items[0].id)
             continue;
-        ExprList conjuncts = {0};
-        list_extend(scan->arena, &conjuncts, expr_conjuncts(scan->arena, step->condition));
-        list_push(scan->arena, &conjuncts, conjunct);
-        step->condition = expr_and(scan->arena, conjuncts);
+        /* Only this function puts an AND on a movable step, so it may grow in place. */
+        Expr *all = (Expr *)step->condition;
+        if (all->kind != EXPR_AND) all = expr_new(scan->arena, EXPR_AND, all->type, true, EXPRS(scan->arena, all));
+        list_push(scan->arena, &all->args, conjunct);
+        step->condition = all;
         return;
     }
     add_step(scan, input, movable)->condition = conjunct;

@@ -27,6 +27,7 @@ typedef struct ParquetFile {
 
     struct ParquetShape *shapes; /* One per field. */
     uint32_t leaf_count;
+    const struct NameIndex *field_names;
 } ParquetFile;
 
 /* Reads the footer onto the arena. The result does not keep the source. */

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/name_index.h"
 #include "format/parquet_convert.h"
 
 uint32_t physical_width(const ParquetNode *leaf) {
@@ -183,11 +184,14 @@ void parquet_map_schema(Arena *arena, ParquetFile *file, const ParquetNode *root
         file->shapes[i] = map_field(arena, &root->children[i]);
         list_push(arena, &file->fields, (Field){root->children[i].name, file->shapes[i].type, true});
     }
+    if (file->fields.count)
+        file->field_names = name_index_create(arena, &file->fields.items->name, sizeof(Field), file->fields.count);
 }
 
 int parquet_match_name(const ParquetFile *file, FieldList fields, const char *name, bool case_sensitive) {
     int found = PARQUET_NO_FIELD;
-    for (uint32_t i = 0; i < fields.count; i++) {
+    const NameIndex *index = fields.items == file->fields.items ? file->field_names : NULL;
+    for (uint32_t i = name_index_first(index, name); i < fields.count; i = name_index_next(index, i)) {
         if ((case_sensitive ? strcmp : strcasecmp)(fields.items[i].name, name) != 0) continue;
         if (found != PARQUET_NO_FIELD)
             parquet_fail(file->path, "Its fields `%s` and `%s` both match the name `%s`.", fields.items[found].name,

@@ -381,6 +381,20 @@ static bool any_nullable(ExprList exprs) {
     return false;
 }
 
+/* Many tests of one struct against values of its type are looked up in a set. */
+static const Expr *any_equality(Arena *arena, ExprList tests) {
+    enum { LEAST_SET_SIZE = 32 };
+    const Expr *first = tests.items[0];
+    if (tests.count < LEAST_SET_SIZE || first->kind != EXPR_COMPARE) return expr_or(arena, tests);
+    ExprList args = EXPRS(arena, first->args.items[0]);
+    list_each (test, tests) {
+        if ((*test)->kind != EXPR_COMPARE || !expr_equal((*test)->args.items[0], args.items[0]))
+            return expr_or(arena, tests);
+        list_push(arena, &args, (*test)->args.items[1]);
+    }
+    return expr_new(arena, EXPR_IN, type_of(TYPE_BOOLEAN), any_nullable(args), args);
+}
+
 const Expr *func_in(Query *query, ExprList args) {
     Arena *arena = query->arena;
     const Expr *operand = args.items[0];
@@ -394,7 +408,7 @@ const Expr *func_in(Query *query, ExprList args) {
             if (type_is_integral(item->type)) item = func_coerce(query, item, decimal_type_for(arena, item->type));
             list_push(arena, &tests, func_compare(query, CMP_EQ, operand, item));
         }
-        return expr_or(arena, tests);
+        return any_equality(arena, tests);
     }
     const Type *type = func_common_type_of(query, "in", args);
     func_check_orderable(query, "in", type);

@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-static bool has_hint(JoinHint hint) {
-    return hint.strategy != JOIN_AUTO || hint.skewed;
-}
-
 /* Whether the run goes on through this node. */
 static bool continues_run(const Plan *plan) {
     while ((plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT) && plan_node_is_movable(plan))
@@ -34,7 +30,7 @@ static void collect(Collection *collection, const Plan *plan, JoinHint hint) {
     JoinGraph *graph = &collection->graph;
     Arena *arena = graph->optimizer->arena;
     error_check_stack();
-    if (has_hint(hint) || collection->side_count == JOIN_GRAPH_MAX || !continues_run(plan) ||
+    if (join_has_hint(hint) || collection->side_count == JOIN_GRAPH_MAX || !continues_run(plan) ||
         (plan->kind == PLAN_PROJECT && !can_lift(graph, plan, collection->conditions))) {
         list_push(arena, &graph->relations, (JoinRelation){plan, hint});
         return;

@@ -15,6 +15,10 @@ static inline uint32_t first_bit(BitSet set) {
     return (uint32_t)__builtin_ctzll(set);
 }
 
+static inline bool join_has_hint(JoinHint hint) {
+    return hint.strategy != JOIN_AUTO || hint.skewed;
+}
+
 /* One input of the run. */
 typedef struct JoinRelation {
     const Plan *plan;
@@ -62,6 +66,8 @@ typedef struct JoinTree {
     double *domains; /* For each of its classes, the smallest of its members' domains. */
 } JoinTree;
 
+/* If the inner joins that start here are too many for one graph, puts them in an order that cuts well. */
+const Plan *connect_long_run(Optimizer *optimizer, const Plan *join);
 /* Collects the relations of the run that starts at this join. */
 JoinGraph join_graph_collect(Optimizer *optimizer, const Plan *join);
 /* Finds the classes and predicates, and estimates them. Call it once the relations' plans are final. */

@@ -220,7 +220,8 @@ static const JoinTree *choose_tree(const JoinGraph *graph) {
 }
 
 const Plan *order_joins(Optimizer *optimizer, const Plan *plan) {
-    JoinGraph graph = plan->kind == PLAN_JOIN ? join_graph_collect(optimizer, plan) : (JoinGraph){0};
+    JoinGraph graph =
+        plan->kind == PLAN_JOIN ? join_graph_collect(optimizer, connect_long_run(optimizer, plan)) : (JoinGraph){0};
     if (graph.relations.count <= 2) return rewrite_inputs(optimizer, plan, order_joins);
     list_each (relation, graph.relations)
         relation->plan = rewrite_select(optimizer, order_joins(optimizer, relation->plan), relation->plan->output);

@@ -43,7 +43,7 @@ static const Plan *finish(Optimizer *optimizer, const Plan *plan, ColumnList out
 }
 
 const Plan *optimize(Query *query, const Plan *plan) {
-    Optimizer optimizer = {query, query->arena};
+    Optimizer optimizer = {query, query->arena, .first_own_id = query->last_column_id + 1};
     bool rules = query->settings->rules_enabled;
     ColumnList output = plan->output;
     plan = rewrite_select(&optimizer, lower_plan(&optimizer, plan), output);

@@ -1,6 +1,7 @@
 #include "optimizer/rewrite.h"
 
 #include "func/func.h"
+#include "optimizer/growth.h"
 
 /* Subqueries that are nested or chained copy what lies below them, so a short query can grow exponentially. */
 enum { MAX_COPIED_COLUMNS = 200 * 1000 };
@@ -272,6 +273,7 @@ const Plan *rewrite_share(Optimizer *optimizer, const Plan *plan) {
 const Plan *rewrite_copy(Optimizer *optimizer, const Plan *plan) {
     ColumnId before = optimizer->query->last_column_id;
     plan = plan_renumber(optimizer->query, plan);
+    optimizer->copied_nodes += plan_count_nodes(plan);
     optimizer->copied_columns += optimizer->query->last_column_id - before;
     if (optimizer->copied_columns > MAX_COPIED_COLUMNS)
         error_raise("QUERY_TOO_COMPLEX",

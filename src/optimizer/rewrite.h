@@ -10,7 +10,8 @@
 typedef struct Optimizer {
     Query *query;
     Arena *arena;
-    uint32_t copied_columns;
+    uint32_t first_own_id; /* Lower ids of columns and shared plans came with the query. */
+    uint32_t copied_columns, copied_nodes;
     bool has_subqueries; /* Whether some expression holds a plan. */
     bool reads_samples;  /* Whether estimates matter enough to read pages for them. */
     struct EstimateCache *estimates;
@@ -83,6 +84,8 @@ bool expr_is_join_key(const Expr *conjunct, ColumnList left, ColumnList right, c
 /* Whether the node's own expressions are. */
 bool plan_node_is_deterministic(const Plan *plan);
 bool plan_node_is_movable(const Plan *plan);
+/* Whether two runs of the node may differ: it draws random numbers, or picks among rows in no fixed order. */
+bool plan_node_may_vary(const Plan *node);
 
 /* Whether the node is a projection that only drops or reorders columns. */
 bool plan_only_selects(const Plan *plan);

@@ -26,8 +26,7 @@ static SharedUse *find_use(const Inlining *inlining, uint32_t id) {
     return NULL;
 }
 
-/* Whether two runs of the node may differ: it draws random numbers, or picks among rows in no fixed order. */
-static bool may_vary(const Plan *node) {
+bool plan_node_may_vary(const Plan *node) {
     if (node->kind == PLAN_LIMIT || node->kind == PLAN_WINDOW) return true;
     if (node->kind != PLAN_AGGREGATE) return !plan_node_is_deterministic(node);
     list_each (call, node->exprs) {
@@ -47,7 +46,7 @@ static bool count_uses(void *context, const Plan *node) {
         use->count++;
     else
         list_push(inlining->optimizer->arena, &inlining->uses,
-                  (SharedUse){node->shared_id, 1, inlining->eagerly && !rewrite_any(node, may_vary)});
+                  (SharedUse){node->shared_id, 1, inlining->eagerly && !rewrite_any(node, plan_node_may_vary)});
     return !use || use->repeatable;
 }
 

@@ -8,6 +8,7 @@
 #include "optimizer/subquery.h"
 
 #include "func/func.h"
+#include "optimizer/growth.h"
 #include "optimizer/unnest.h"
 
 /* The rows for which subqueries are evaluated. */
@@ -25,7 +26,7 @@ typedef struct Row {
 } Row;
 
 static Outer outer_start(Optimizer *optimizer, const Plan *input) {
-    const Plan *base = rewrite_share(optimizer, input);
+    const Plan *base = rewrite_share(optimizer, growth_seal(optimizer, input));
     return (Outer){optimizer, optimizer->arena, base, base};
 }
 
@@ -210,7 +211,8 @@ static const Expr *join_in(Outer *outer, JoinType type, const Expr *in) {
         if (!expr_is_deterministic(*value))
             *value = expr_column(arena, rewrite_as_column(outer->optimizer, &outer->plan, *value, "value"));
     bool correlated = plan_is_correlated(in->subquery);
-    const Plan *subquery = correlated ? in->subquery : rewrite_share(outer->optimizer, in->subquery);
+    const Plan *subquery = type == JOIN_SEMI ? in->subquery : growth_seal(outer->optimizer, in->subquery);
+    if (!correlated) subquery = rewrite_share(outer->optimizer, subquery);
     const Expr *match = join_exists(outer, type, subquery, all_equal(outer, values, subquery));
     bool nullable[2] = {null_tests(arena, values).count > 0,
                         null_tests(arena, rewrite_column_exprs(outer->optimizer, subquery->output)).count > 0};
@@ -230,7 +232,9 @@ static const Expr *join_in(Outer *outer, JoinType type, const Expr *in) {
 /* An expression may hold one subquery at several places, as BETWEEN does, and each join needs ids of its own. */
 static const Expr *with_own_plan(Outer *outer, const Expr *expr) {
     Expr *copy = expr_clone(outer->arena, expr);
+    uint32_t copied_nodes = outer->optimizer->copied_nodes;
     copy->subquery = rewrite_copy(outer->optimizer, expr->subquery);
+    outer->optimizer->copied_nodes = copied_nodes; /* The original goes. */
     return copy;
 }
 

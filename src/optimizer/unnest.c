@@ -10,6 +10,7 @@
 #include "optimizer/unnest.h"
 
 #include "func/func.h"
+#include "optimizer/growth.h"
 
 typedef struct Unnesting {
     Optimizer *optimizer;
@@ -348,6 +349,7 @@ static Unnesting start_unnesting(Optimizer *optimizer, const Plan *outer, const 
         int place = columns_find(outer->output, column->id);
         if (place >= 0) list_push(optimizer->arena, &unnesting.columns, outer->output.items[place]);
     }
+    if (unnesting.columns.count) unnesting.outer = growth_widen(optimizer, outer, unnesting.columns, subquery);
     return unnesting;
 }
 

@@ -165,8 +165,28 @@ static bool is_symbol(const Token *token, char symbol) {
     return token->kind == TOKEN_SYMBOL && *token->text == symbol;
 }
 
+void statement_check_length(size_t bytes) {
+    enum { MAX_STATEMENT_MEGABYTES = 128 }; /* As for a message to the server. */
+    if (bytes > (size_t)MAX_STATEMENT_MEGABYTES << 20)
+        error_raise("FAILED_TO_PARSE_TOO_COMPLEX", "The statement is longer than %d MB. Put its data in a file.",
+                    MAX_STATEMENT_MEGABYTES);
+}
+
+/* Counts before anything is stored, as a token takes far more memory than its text. */
+static void check_token_count(SqlText sql) {
+    enum { MAX_TOKENS = 10 * 1000 * 1000 };
+    if (sql.length <= MAX_TOKENS) return;
+    Lexer lexer = lexer_start(sql);
+    for (uint32_t count = 1; next_token(&lexer).kind != TOKEN_END; count++)
+        if (count > MAX_TOKENS)
+            error_raise("FAILED_TO_PARSE_TOO_COMPLEX",
+                        "The statement has more than %d words, values and symbols. Put its data in a file.",
+                        MAX_TOKENS);
+}
+
 const Token *lex(Arena *arena, SqlText sql, uint32_t *count) {
-    if (sql.length > STRING_MAX_BYTES) error_raise("FAILED_TO_PARSE_TOO_COMPLEX", "The statement is longer than 2 GB.");
+    statement_check_length(sql.length);
+    check_token_count(sql);
     Lexer lexer = lexer_start(sql);
     LIST(Token) tokens = {0};
     IndexList open = {0};

@@ -35,3 +35,5 @@ typedef enum ScriptStep {
 
 /* Takes the next statement off the front of a script. Never raises. */
 ScriptStep script_next(SqlText *script, SqlText *statement);
+/* Raises if a statement cannot be this long. */
+void statement_check_length(size_t bytes);

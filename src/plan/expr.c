@@ -8,6 +8,14 @@ Column column_new(Query *query, const char *name, const Type *type, bool nullabl
 }
 
 int columns_find(ColumnList columns, ColumnId id) {
+    /* In a wide list most ids are consecutive, so the distance from either end's is a good guess. */
+    enum { WIDE_COUNT = 64 };
+    if (columns.count >= WIDE_COUNT) {
+        uint32_t last = columns.count - 1;
+        uint32_t guesses[] = {id - columns.items[0].id, last - (columns.items[last].id - id)};
+        for (size_t i = 0; i < ARRAY_COUNT(guesses); i++)
+            if (guesses[i] <= last && columns.items[guesses[i]].id == id) return (int)guesses[i];
+    }
     for (uint32_t i = 0; i < columns.count; i++)
         if (columns.items[i].id == id) return (int)i;
     return -1;

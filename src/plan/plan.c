@@ -183,7 +183,7 @@ static const Plan *transform_deep(void *context, const Plan *plan) {
     const Transform *transform = context;
     plan = plan_map_inputs(transform->arena, plan, transform_deep, context);
     plan = plan_transform_exprs(transform->arena, plan, transform_subquery, context);
-    if (plan->kind == PLAN_RECURSION) {
+    if (plan->next_level) {
         Plan *copy = plan_clone(transform->arena, plan);
         copy->anchor = transform_deep(context, plan->anchor);
         copy->next_level = transform_deep(context, plan->next_level);
@@ -216,8 +216,7 @@ static bool is_deterministic(void *context, const Expr *expr) {
 
 bool plan_is_deterministic(const Plan *plan) {
     error_check_stack();
-    if (plan->kind == PLAN_RECURSION)
-        return plan_is_deterministic(plan->anchor) && plan_is_deterministic(plan->next_level);
+    if (plan->next_level) return plan_is_deterministic(plan->anchor) && plan_is_deterministic(plan->next_level);
     list_each (input, plan->inputs)
         if (!plan_is_deterministic(*input)) return false;
     return plan_visit_exprs(plan, is_deterministic, NULL);

@@ -286,7 +286,9 @@ void plan_print_node(Buffer *out, const Plan *plan) {
         break;
     case PLAN_STAGE: print_with_output(out, "LogicalQueryStage ", plan); break;
     case PLAN_RECURSION:
-        print_with_output(out, arena_printf(out->arena, "UnionLoop %u, ", plan->shared_id), plan);
+        print_with_output(
+            out, arena_printf(out->arena, "%s %u, ", plan->next_level ? "UnionLoop" : "Subplan", plan->shared_id),
+            plan);
         break;
     case PLAN_FILTER:
         buffer_puts(out, "Filter ");
@@ -347,7 +349,7 @@ static TextTree *plan_tree(Arena *arena, const Plan *plan, bool with_estimates) 
     TextTree *tree = arena_new(arena, TextTree);
     tree->line = buffer_text(&line);
     plan_transform_exprs(arena, plan, add_subquery_tree, &(TreeBuilder){arena, tree, with_estimates});
-    if (plan->kind == PLAN_RECURSION) {
+    if (plan->next_level) {
         list_push(arena, &tree->children, plan_tree(arena, plan->anchor, false));
         list_push(arena, &tree->children, plan_tree(arena, plan->next_level, false));
     }

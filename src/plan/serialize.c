@@ -267,7 +267,10 @@ const Plan *code_plan(Codec *codec, const Plan *source) {
     plan->shared_id = code_id(codec, plan->shared_id);
     plan->name = code_text(codec, plan->name);
     CODE(codec, plan->all);
-    plan->anchor = code_plan(codec, plan->anchor);
+    /* A sealed plan stays with the driver. Written out, its copies would multiply. */
+    bool is_sealed = plan->anchor && !plan->next_level;
+    CODE(codec, is_sealed);
+    plan->anchor = is_sealed ? code_handle(codec, plan->anchor) : code_plan(codec, plan->anchor);
     plan->next_level = code_plan(codec, plan->next_level);
     return plan;
 }

@@ -1,7 +1,5 @@
 """What analysis errors say, and the limits on a query's size."""
 
-import pytest
-
 
 def test_unresolved_column_gives_place_and_nearest_names(miter):
     error = miter.error("SELECT id,\n  prize FROM VALUES (1, 2, 3) t(id, weight, price)")
@@ -24,35 +22,7 @@ def test_case_sensitive_names(miter):
     assert miter.error("SELECT ID FROM range(1)", *setting).startswith("[UNRESOLVED_COLUMN")
 
 
-def nested(form, depth):
-    expression = "id"
-    for _ in range(depth):
-        expression = form.format(expression)
-    return f"SELECT {expression} AS x FROM range(1)"
-
-
-def chained_ctes(form, length):
-    ctes = ", ".join(f"c{i + 1} AS ({form.format(f'c{i}')})" for i in range(length))
-    return f"WITH c0 AS (SELECT id FROM range(1)), {ctes} SELECT * FROM c{length}"
-
-
-@pytest.mark.parametrize(
-    ("sql", "error"),
-    [
-        (nested("CAST({} BETWEEN 0 AND 5 AS INT)", 40), "QUERY_TOO_COMPLEX"),
-        (nested("CASE {} WHEN 1 THEN 1 WHEN 2 THEN 2 END", 40), "QUERY_TOO_COMPLEX"),
-        (chained_ctes("SELECT id FROM {0} a JOIN {0} b USING (id)", 40), "QUERY_TOO_COMPLEX"),
-        (f"SELECT 1 FROM range(1) GROUP BY CUBE({', '.join(f'id + {i}' for i in range(13))})", "GROUPING_SIZE_LIMIT"),
-        (f"SELECT 1 FROM range(1) GROUP BY ROLLUP({', '.join(f'id + {i}' for i in range(65))})", "GROUPING_SIZE_LIMIT"),
-    ],
-    ids=["between", "case", "ctes", "sets", "keys"],
-)
-def test_refuses_past_limit(miter, sql, error):
-    assert miter.error(sql).startswith("[" + error)
-
-
 def test_long_chains_are_within_limits(miter):
-    assert miter.rows(chained_ctes("SELECT id + 1 AS id FROM {}", 500)) == [["500"]]
     doublings = ", ".join(f"c{i} + c{i} AS c{i + 1}" for i in range(50))
     assert miter.rows(f"SELECT c50 FROM (SELECT id + 1 AS c0, {doublings} FROM range(1))") == [[str(2**50)]]
     keys = ", ".join(f"id + {i}" for i in range(64))

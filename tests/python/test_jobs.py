@@ -92,6 +92,17 @@ def test_analysis_errors_come_at_the_transformation(run):
     assert "line 4" in done.stderr and "UNRESOLVED_COLUMN" in done.stderr
 
 
+def test_a_thousand_new_columns(run):
+    script = """
+        frame = spark.range(3).toDF("c0")
+        for step in range(1000):
+            frame = frame.withColumn(f"c{step + 1}", F.col(f"c{step}") + 1)
+        print(list(frame.where(F.col("c0").isin(list(range(2, 100002)))).first()) == list(range(2, 1003)))
+    """
+    done = run("job.py", script=script)
+    assert done.stdout == "True\n", done.stderr
+
+
 def test_long_chains_and_the_final_plan(run):
     script = """
         frame = spark.range(3)

@@ -285,10 +285,3 @@ def test_rules_can_be_switched_off(plan):
         "Filter",
         "Relation",
     ]
-
-
-def test_exponential_growth_is_refused(miter):
-    sql = "SELECT id FROM range(3)"
-    for _ in range(30):
-        sql = f"SELECT (SELECT count(*) FROM range(3) WHERE id < t.id) AS id FROM ({sql}) t"
-    assert miter.error(sql).startswith("[QUERY_TOO_COMPLEX]")

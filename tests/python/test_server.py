@@ -240,6 +240,32 @@ def test_bad_messages_get_errors(server, spark):
     assert spark.range(4).count() == 4
 
 
+def test_sessions_past_the_limit_are_refused(miter):
+    def ask(number):
+        return config(field(1, b"%d" % number) + field(3, field(2, b"")), metadata=token, timeout=120)
+
+    command = [miter.path, "serve", "--port", "0", "--memory", "200m"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            server = Server(process)
+            token = [("authorization", f"Bearer {server.token}")]
+            with server.channel() as channel:
+                config = channel.unary_unary("/spark.connect.SparkConnectService/Config")
+                for number in range(10_000):
+                    ask(number)
+                with pytest.raises(grpc.RpcError, match="TOO_MANY_SESSIONS"):
+                    ask(10_000)
+                assert ask(0)
+        finally:
+            process.kill()
+
+
+def test_a_row_larger_than_a_message_is_refused(spark):
+    with pytest.raises(errors.PySparkException, match="128 MB"):
+        spark.sql("SELECT repeat('a', 140000000 + CAST(id AS INT)) FROM range(1)").collect()
+    assert len(spark.sql("SELECT repeat('a', 20000000)").first()[0]) == 20_000_000
+
+
 def test_damaged_plans_never_end_the_server(server, spark):
     rows = pa.table({"a": [1, None], "s": ["x", "longer than twelve"], "l": [[1.5], []], "t": [{"b": True}, None]})
     local = spark.createDataFrame(rows)
