@@ -260,10 +260,8 @@ def test_sessions_past_the_limit_are_refused(miter):
             process.kill()
 
 
-def test_a_row_larger_than_a_message_is_refused(spark):
-    with pytest.raises(errors.PySparkException, match="128 MB"):
-        spark.sql("SELECT repeat('a', 140000000 + CAST(id AS INT)) FROM range(1)").collect()
-    assert len(spark.sql("SELECT repeat('a', 20000000)").first()[0]) == 20_000_000
+def test_a_row_larger_than_a_request_arrives(spark):
+    assert len(spark.sql("SELECT repeat('a', 140000000)").first()[0]) == 140_000_000
 
 
 def test_damaged_plans_never_end_the_server(server, spark):

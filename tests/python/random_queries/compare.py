@@ -8,7 +8,7 @@ from .engines import DuckDB, Miter
 from .queries import Generator, Query
 from .tables import make_tables, write_tables
 
-SMALL_QUERIES, LARGE_QUERIES = 500, 100
+SMALL_QUERIES, LARGE_QUERIES = 500, 150
 LARGE_EVERY = 8  # Seeds 7, 15, 23 and so on have large tables.
 MODES_PER_QUERY = 2
 

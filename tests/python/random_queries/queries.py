@@ -4,6 +4,7 @@ Over large tables every join and correlation has an equality of keys, so that re
 """
 
 import itertools
+import re
 from dataclasses import dataclass
 
 from . import forms
@@ -44,6 +45,7 @@ class Generator(Expressions):
         self.large = large
         self.numbers = itertools.count()
         self.common_tables = []
+        self.table = 0
 
     def alias(self):
         return f"r{next(self.numbers)}"
@@ -120,9 +122,13 @@ class Generator(Expressions):
             return f"{name} {alias}", columns_of(alias, kinds)
         if self.chance(0.3) and depth > 0:
             kinds = self.kinds()
+            if self.chance(0.15):
+                return f"({self.first_rows(kinds, outer, depth - 1)}) {alias}", columns_of(alias, [*kinds, "int"])
             return f"({self.query(kinds, outer, depth - 1)}) {alias}", columns_of(alias, kinds)
         columns = [Column(f"{alias}.{name}", kind, name == "id") for name, kind in TABLE_KINDS.items()]
-        return f"t{self.choice(TABLES)} {alias}", columns
+        # Reading a table again gives the optimizer something to share.
+        self.table = self.table if self.chance(0.25) else self.choice(TABLES)
+        return f"t{self.table} {alias}", columns
 
     @part
     def join(self, left, columns, outer, depth):
@@ -141,8 +147,8 @@ class Generator(Expressions):
         if kind == "CROSS":
             return f"{left} CROSS JOIN {right}", columns + added
         condition = self.link(columns, added)
-        if self.chance(0.1) and kind == "INNER":
-            condition += f" AND {self.predicate(columns + added, depth)}"
+        if self.chance(0.1):
+            condition += f" AND {self.predicate(columns + added, depth if kind == 'INNER' else 0)}"
         return f"{left} {kind} JOIN {right} ON {condition}", columns + added * (kind not in ("SEMI", "ANTI"))
 
     @part
@@ -169,6 +175,17 @@ class Generator(Expressions):
                 items[place] = self.window(columns, kinds[place], positions)
         return f"SELECT {'DISTINCT ' * (self.chance(0.12) and 'map' not in kinds)}{select_list(items)} {source}"
 
+    @part
+    def first_rows(self, kinds, outer, depth):
+        """The first few rows of each partition, with their rank as a last column."""
+        source, columns = self.source(outer, depth)
+        key, order = (self.pick(columns, self.kind_in(columns, ORDERED_KINDS)) for _ in range(2))
+        items = [self.value(columns, 0, kind) for kind in kinds]
+        function = self.choice(["rank", "dense_rank"] + ["row_number"] * 2 * set(kinds).isdisjoint(UNORDERED))
+        keys = ", ".join(self.sort_key(sql) for sql in [order, *items * (function == "row_number")])
+        ranked = select_list([*items, f"{function}() OVER (PARTITION BY {key} ORDER BY {keys})"])
+        return f"SELECT * FROM (SELECT {ranked} {source}) WHERE c{len(kinds)} {self.choice(['<= 2', '= 1', '< 4'])}"
+
     def grouping_sets(self, keys):
         if not self.chance(0.4):
             return f"{self.choice(['ROLLUP', 'CUBE'])} ({', '.join(keys)})"
@@ -179,11 +196,13 @@ class Generator(Expressions):
     def grouped(self, kinds, outer, depth, with_keys, least_joins=0):
         source, columns = self.source(outer, depth, least_joins)
         groupable = [column for column in columns if column.kind != "map"]
-        keys, items = [], []
+        keys, items, has_sets = [], [], self.chance(0.2)
         for kind in kinds:
             fitting = [column for column in groupable if column.kind == kind]
             if with_keys and fitting and self.chance(0.9 if kind == "key" else 0.45):
-                keys.append(self.choice(fitting).sql)
+                computed = self.call(self.choice(forms.FUNCTIONS[kind]), groupable) if self.chance(0.2) else ""
+                is_constant = not re.search(r"r\d+\.", computed)
+                keys.append(self.choice(fitting).sql if is_constant or has_sets else computed)
                 items.append(keys[-1])
             else:
                 items.append(self.aggregate(columns, kind))
@@ -191,12 +210,16 @@ class Generator(Expressions):
             keys.append(self.choice(groupable).sql)
         keys = list(dict.fromkeys(keys))
         grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
-        if self.chance(0.2) and keys:
+        if has_sets and keys:
             grouping = f" GROUP BY {self.grouping_sets(keys)}"
             if kinds[-1] == "int" and self.chance(0.5):
                 items[-1] = f"grouping({self.choice(keys)})"
+        elif self.chance(0.1) and keys:
+            grouped = [Column(sql, kind) for sql, kind in zip(items, kinds, strict=True)]
+            items[-1] = self.window(grouped, kinds[-1], positions=False)
         if self.chance(0.2):
-            grouping += f" HAVING {self.aggregate(columns, 'int')} {self.choice(['>', '<', '<>'])} {self.between(0, 2)}"
+            bound = self.scalar_subquery([], 0, "int") if self.chance(0.2) and depth else self.between(0, 2)
+            grouping += f" HAVING {self.aggregate(columns, 'int')} {self.choice(['>', '<', '<>'])} {bound}"
         return f"SELECT {select_list(items)} {source}{grouping}"
 
     def order(self, kinds):
@@ -238,7 +261,7 @@ class Generator(Expressions):
         return f"{name}({', '.join(f'c{place}' for place in range(len(kinds)))}) AS ({sql})"
 
     def statement(self):
-        tables = [self.common_table(f"w{number}") for number in range(self.choice([0] * 10 + [1, 2]))]
+        tables = [self.common_table(f"w{number}") for number in range(self.choice([0] * 10 + [1, 1, 2]))]
         kinds = self.kinds()
         if self.chance(0.15) and "map" not in kinds:
             # Few of the others are totals over plain joins, which can be aggregated early.

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 SMALL_ROWS = [9, 0, 1, 4, 6, 9, 14, 14, 23]
@@ -148,15 +149,29 @@ def write_file(chance, table, path):
     )
 
 
+def partitions(chance, table):
+    """The table whole, or by the folders of its column `j`."""
+    values = table["j"].unique().to_pylist()
+    if chance.random() < 0.75 or not 1 < len(values) < 40:
+        return {"": table}
+    return {
+        f"j={'__HIVE_DEFAULT_PARTITION__' if value is None else value}": table.filter(
+            pc.field("j").is_null() if value is None else pc.field("j") == value
+        ).drop_columns("j")
+        for value in values
+    }
+
+
 def write_tables(seed, tables, folder):
     """Returns the statements that make their views."""
     chance = np.random.default_rng(seed)
     views = ""
     for name, table in tables.items():
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        files = chance.choice([1, 1, 2, 3]) if len(table) > 3 else 1
-        rows = -(-len(table) // files)
-        for file in range(files):
-            write_file(chance, table.slice(file * rows, rows), folder / name / f"{file}.parquet")
+        for path, part in partitions(chance, table).items():
+            (folder / name / path).mkdir(parents=True, exist_ok=True)
+            files = chance.choice([1, 1, 2, 3]) if len(part) > 3 else 1
+            rows = -(-len(part) // files)
+            for file in range(files):
+                write_file(chance, part.slice(file * rows, rows), folder / name / path / f"{file}.parquet")
         views += f"CREATE TEMP VIEW {name} USING parquet OPTIONS (path '{folder / name}');\n"
     return views
