@@ -1,5 +1,5 @@
 """Past each limit of docs/limits.md a statement is refused, and below it the statement runs, on a small allowance of
-memory and processor time. The server's limits are in test_server.py, and `python -m bench.scaling` gives the times."""
+memory and processor time. The server's limits are in test_server.py, and `python -m bench.sizes` gives the times."""
 
 import os
 import subprocess

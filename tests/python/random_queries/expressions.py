@@ -162,5 +162,7 @@ class Expressions(Draws):
             return self.aggregate(columns, kind, over)
         if kind in forms.RANKS and self.chance(0.4):
             return fill(self.choice(forms.RANKS[kind]), {"over": over + ")"})
-        frame = self.frame("RANGE", first.kind in ("int", "decimal", "key", "ref")) if self.chance(0.6) else ""
+        # An offset is cast to the key's type, and a computed decimal can be too narrow for it.
+        with_offsets = first.kind in ("int", "key", "ref") or first.sql.endswith((".m", ".n"))
+        frame = self.frame("RANGE", with_offsets) if self.chance(0.6) else ""
         return self.aggregate(columns, kind, f"{over}{frame})")
