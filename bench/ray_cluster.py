@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -11,11 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-PACKAGE_FOLDER = Path(__file__).resolve().parents[1] / "python"
-# `ray start`, without the dashboard's process.
-START = "from miter.ray_bridge import keep_private; keep_private(); from ray.scripts.scripts import main; main()"
+ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Else Ray finds its address by way of a public one, on any system.
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -24,7 +26,6 @@ ENVIRONMENT = {
 }
 # A dead node is noticed within seconds, and not after a minute.
 HEALTH_CHECKS = {"initial_delay_ms": "0", "period_ms": "500", "timeout_ms": "5000", "failure_threshold": "5"}
-START_SECONDS = 180
 
 
 def free_port() -> int:
@@ -32,49 +33,67 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class RayCluster:
     """The first node is the head. `environment` is what a driver needs to join it."""
 
-    def __init__(self, nodes: int, cores: int, store_bytes: int, memory_bytes: int, client: bool = False) -> None:
+    def __init__(self, nodes: int, cores: int, store_bytes: int, memory_bytes: int) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="ray"))  # Short, as it holds sockets.
-        self._sizes = [f"--num-cpus={cores}", f"--object-store-memory={store_bytes}", f"--memory={memory_bytes}"]
-        port, client_port = free_port(), free_port()
-        self.client_url = f"ray://127.0.0.1:{client_port}"
-        self.environment = ENVIRONMENT | {"RAY_ADDRESS": f"127.0.0.1:{port}", "PYSPARK_PYTHON": sys.executable}
+        self._sizes = {"num_cpus": cores, "object_store_memory": store_bytes, "memory": memory_bytes}
+        port = free_port()
+        self._shared = ENVIRONMENT | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        self.environment = self._shared | {"RAY_ADDRESS": f"127.0.0.1:{port}", "PYSPARK_PYTHON": sys.executable}
         self.nodes: list[subprocess.Popen[bytes]] = []
-        head = ["--head", f"--port={port}", f"--temp-dir={self.folder}", "--include-dashboard=false", "--no-monitor"]
         try:
-            self._start([*head, f"--ray-client-server-port={client_port if client else 0}"])
+            self._start({"gcs_server_port": port, "no_monitor": True})
             for _ in range(nodes - 1):
                 self.add_node()
         except BaseException:
             self.stop()
             raise
 
-    def _start(self, options: list[str]) -> None:
+    def _start(self, parameters: dict[str, object]) -> None:
         checks = {f"RAY_health_check_{name}": value for name, value in HEALTH_CHECKS.items()}
-        common = ["--block", "--node-ip-address=127.0.0.1", "--num-gpus=0", "--disable-usage-stats", *self._sizes]
-        ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
         # The nodes get no credentials: those must come from the driver.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "RAY_"))}
-        with tempfile.NamedTemporaryFile(dir=self.folder, prefix="node", delete=False) as log:
-            node = subprocess.Popen(
-                [sys.executable, "-u", "-c", START, "start", *common, *ports, *options],
-                env=inherited | ENVIRONMENT | checks | {"PYTHONPATH": str(PACKAGE_FOLDER)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        node = subprocess.Popen(
+            [sys.executable, "-m", __name__, json.dumps(parameters | self._sizes | {"temp_dir": str(self.folder)})],
+            env=inherited | self._shared | checks | {"PYTHONPATH": f"{ROOT}:{ROOT / 'python'}"},
+            cwd=self.folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
         self.nodes.append(node)
-        deadline = time.monotonic() + START_SECONDS
-        while "--block" not in (output := Path(log.name).read_text()):
-            if node.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"A Ray node did not start:\n{output}")
-            time.sleep(0.1)
+        assert node.stdout
+        if not node.stdout.readline():
+            raise RuntimeError("A Ray node did not start.")
 
     def add_node(self) -> None:
-        self._start([f"--address={self.environment['RAY_ADDRESS']}"])
+        self._start({"gcs_address": self.environment["RAY_ADDRESS"]})
+
+    @contextlib.contextmanager
+    def client_server(self) -> Iterator[str]:
+        """Gives a ray:// address. It serves in one process, as the usual proxy tries its ports on every interface."""
+        port = free_port()
+        options = [
+            f"--address={self.environment['RAY_ADDRESS']}",
+            "--host=127.0.0.1",
+            f"--port={port}",
+            "--mode=legacy",
+        ]
+        command = [sys.executable, "-m", "ray.util.client.server", *options]
+        with subprocess.Popen(command, env=os.environ | self.environment, cwd=self.folder) as server:
+            try:
+                while server.poll() is None and not is_listening(port):
+                    time.sleep(0.1)
+                yield f"ray://127.0.0.1:{port}"
+            finally:
+                server.kill()
 
     def processes(self, node: subprocess.Popen[bytes]) -> list[int]:
         """Those of the node's session, as Ray gives each worker a process group of its own."""
@@ -91,10 +110,31 @@ class RayCluster:
             for pid in self.processes(node):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, ending)
-        node.wait()
+        node.communicate()
         self.nodes.remove(node)
 
     def stop(self) -> None:
         for node in self.nodes[::-1]:
             self.kill(node)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def run_node(parameters: dict[str, Any]) -> None:
+    """Starts a node as ray.cluster_utils does, but in a process of its own, which ends when its input does."""
+    from miter.ray_bridge import keep_private
+
+    keep_private()
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    ready = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+    fixed = {"node_ip_address": "127.0.0.1", "num_gpus": 0, "include_dashboard": False}
+    Node(RayParams(**ports, **fixed, **parameters), head="gcs_address" not in parameters)
+    print(file=ready, flush=True)
+    sys.stdin.read()
+
+
+if __name__ == "__main__":
+    run_node(json.loads(sys.argv[1]))

@@ -29,7 +29,7 @@ DIM_ROWS = 200_000
 
 @pytest.fixture(scope="module")
 def cluster():
-    nodes = RayCluster(NODES, cores=1, store_bytes=300 << 20, memory_bytes=2 << 30, client=True)
+    nodes = RayCluster(NODES, cores=1, store_bytes=300 << 20, memory_bytes=2 << 30)
     yield nodes
     nodes.stop()
 
@@ -244,8 +244,9 @@ def test_secrets_reach_the_workers_and_no_plan_or_log(cluster, s3, on_s3, data, 
 
 def test_remote_cluster(miter, cluster):
     sql = "SELECT count(*), sum(a.id) FROM range(2000000) a JOIN range(0, 2000000, 2) b ON a.id = b.id"
-    process = miter("sql", "--format", "csv", "-e", sql, master=cluster.client_url)
-    assert output_of(process).splitlines()[1] == f"1000000,{sum(range(0, 2000000, 2))}"
+    with cluster.client_server() as address:
+        out = output_of(miter("sql", "--format", "csv", "-e", sql, master=address))
+    assert out.splitlines()[1] == f"1000000,{sum(range(0, 2000000, 2))}"
 
 
 def wait_until(condition):

@@ -25,6 +25,8 @@ EITHER_MODES = {
     "shuffle_hash": conf("miter.join.strategy=shuffle_hash", "miter.threads=3"),
     "skew": conf(*SKEW, "spark.sql.shuffle.partitions=8"),
     "no_cost": conf("spark.sql.cbo.enabled=false", "spark.sql.adaptive.enabled=false"),
+    "cluster": conf("miter.test.cluster=true", "spark.sql.adaptive.advisoryPartitionSizeInBytes=64"),
+    "cluster_skew": conf("miter.test.cluster=true", *SKEW),
     "serialize": conf("miter.test.serialize=true", "miter.runtimeFilters.enabled=false"),
 }
 SMALL_MODES = EITHER_MODES | {
