@@ -89,7 +89,9 @@ def test_runs_a_large_statement(run, name):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("setting", ["miter.test.serialize=true", "miter.optimizer.rules.enabled=false"])
+@pytest.mark.parametrize(
+    "setting", ["miter.test.serialize=true", "miter.test.cluster=true", "miter.optimizer.rules.enabled=false"]
+)
 @pytest.mark.parametrize("name", [name for name in SHAPES if name.startswith(("nested", "stacked"))])
 def test_nested_subqueries_in_other_modes(miter, tmp_path, name, setting):
     sql, expected = SHAPES[name][0](15)

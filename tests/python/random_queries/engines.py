@@ -84,7 +84,8 @@ class Miter:
         return comparable(query, (row.values() for row in json.loads(f"[{','.join(text)}]", parse_float=Decimal)))
 
 
-def serve_duckdb(tables, pipe):
+def serve_duckdb(tables, pipe, other_end):
+    other_end.close()  # So that this process ends with its parent.
     faulthandler.disable()
     connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": ""})
     connection.execute("SET order_by_non_integer_literal = true")
@@ -93,8 +94,8 @@ def serve_duckdb(tables, pipe):
         local = table.set_column(table.schema.get_field_index("ts"), "ts", table["ts"].cast(pa.timestamp("us")))
         connection.from_arrow(local).create(name)
     optimizes = True
-    while request := pipe.recv():
-        sql, optimize = request
+    while True:
+        sql, optimize = pipe.recv()
         signal.setitimer(signal.ITIMER_PROF, DUCKDB_SECONDS)
         if optimize != optimizes:
             connection.execute(f"PRAGMA {'enable' if optimize else 'disable'}_optimizer")
@@ -116,7 +117,7 @@ class DuckDB:
     def start(self):
         self.pipe, theirs = multiprocessing.Pipe()
         context = multiprocessing.get_context("fork")
-        self.process = context.Process(target=serve_duckdb, args=[self.tables, theirs], daemon=True)
+        self.process = context.Process(target=serve_duckdb, args=[self.tables, theirs, self.pipe], daemon=True)
         self.process.start()
         theirs.close()
 
