@@ -81,6 +81,7 @@ bool snappy_decode_rest(const uint8_t *in, size_t in_length, uint8_t *out, size_
     SnappyDecoder state = {in, in + in_length, out, out + done, out + out_length};
 #if defined(__x86_64__)
     if (cpu_level == CPU_AVX512 && !snappy_decode_avx512(&state)) return false;
+    if (cpu_level == CPU_AVX2 && !snappy_decode_avx2(&state)) return false;
 #endif
     /* A short element may run into the slack at either end, which ends the loop and fails the last test. */
     SnappyDecoder d = state;

@@ -20,4 +20,5 @@ typedef struct SnappyDecoder {
 /* Any one element. */
 bool snappy_decode_element(SnappyDecoder *decoder);
 /* All but the last few elements. */
+bool snappy_decode_avx2(SnappyDecoder *decoder);
 bool snappy_decode_avx512(SnappyDecoder *decoder);
