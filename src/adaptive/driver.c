@@ -10,8 +10,6 @@
 #include "func/func.h"
 #include "plan/serialize.h"
 
-enum { SPARK_SHUFFLE_PARTITIONS = 200 };
-
 typedef struct Meter {
     Sink sink;
     Step *from;
@@ -51,7 +49,7 @@ static bool streams_from_repartition(const Plan *plan) {
     return plan->kind == PLAN_REPARTITION;
 }
 
-static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
+void driver_run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage) {
     Step *input = step_input(driver->query, step, index);
     sink = slicer_create(driver->exec, step->plan, sink);
     bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
@@ -65,7 +63,7 @@ static void run_input(Driver *driver, Step *step, uint32_t index, Demand demand,
 }
 
 static void run_breaker(Driver *driver, Step *step, Demand demand, Breaker *breaker, Sink *sink) {
-    run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), &breaker->sink, true);
+    driver_run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), &breaker->sink, true);
     breaker->emit(breaker, sink);
 }
 
@@ -96,7 +94,7 @@ static void run_aggregate(Driver *driver, Step *step, Demand demand, Sink *sink)
     below.offer = &offer;
     list_each (key, step->plan->keys)
         if (demand_column(*key)) list_push(driver->exec->arena, &below.cluster_columns, (Column){demand_column(*key)});
-    run_input(driver, step, 0, below, &offer.sink, true);
+    driver_run_input(driver, step, 0, below, &offer.sink, true);
     if (!offer.accepted) aggregate->emit(aggregate, sink);
 }
 
@@ -131,54 +129,21 @@ static void run_shared(Driver *driver, Step *step, Sink *sink) {
         if (step->plan->anchor)
             run_sealed(driver, step, &rows->sink);
         else
-            run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
+            driver_run_input(driver, step, 0, (Demand){0}, &rows->sink, true);
         row_set_finish(rows);
         list_push(driver->exec->arena, &driver->shared, (SharedRows){step->plan->shared_id, rows});
     }
     emit_rows(driver, rows, sink);
 }
 
-/* Spark's choice of partition, so that spark_partition_id() gives its answers. */
-static const Expr *partition_id(Query *query, const Plan *plan) {
-    Arena *arena = query->arena;
-    int64_t count = plan->partition_count ? plan->partition_count : query->settings->shuffle_partitions;
-    const Expr *number = plan->keys.count ? func_call(query, "hash", plan->keys)
-                                          : func_call(query, "monotonically_increasing_id", (ExprList){0});
-    const Expr *modulus =
-        expr_integer(arena, type_of(TYPE_INT), count == SETTING_UNSET ? SPARK_SHUFFLE_PARTITIONS : count);
-    return func_cast(query, func_call(query, "pmod", EXPRS(arena, number, modulus)), type_of(TYPE_INT), MODE_ANSI);
-}
-
-/* Only for a repartition that the query observes; any other costs nothing. `order` is that of a SORT BY above it. */
-static void run_repartition(Driver *driver, Step *step, SortKeyList order, Sink *sink) {
-    Exec *exec = driver->exec;
-    Arena *arena = exec->arena;
-    ExprList exprs = {0};
-    ColumnList columns = {0};
-    list_each (column, step->plan->output) list_push(arena, &exprs, expr_column(arena, *column));
-    list_push(arena, &exprs, partition_id(driver->query, step->plan));
-    list_extend(arena, &columns, step->plan->output);
-    list_push(arena, &columns, column_new(driver->query, "partition", type_of(TYPE_INT), false));
-    SortKeyList keys = {0};
-    list_push(arena, &keys, (SortKey){expr_column(arena, columns.items[columns.count - 1])});
-    list_extend(arena, &keys, order);
-    Breaker *sort = sort_create(exec, columns, keys, NO_LIMIT, &step->metrics);
-    Sink *with_id = streaming_create(exec, plan_project(arena, step->plan, exprs, columns), &sort->sink);
-    step->exchanges = true;
-    run_input(driver, step, 0, (Demand){0}, numbering_create(exec, with_id), true);
-    RowSet *rows = row_set_create(exec, columns, &step->metrics);
-    sort->emit(sort, &rows->sink);
-    row_set_finish(rows);
-    partitions_emit(rows, sink);
-    page_store_destroy(rows->store);
-}
-
-/* Unless something shows the partitions, the rows count as one, so SORT BY sorts them all. */
+/* Unless something shows the partitions, or they are ranges, the rows count as one, so SORT BY sorts them all. */
 static void run_sort(Driver *driver, Step *step, Demand demand, Sink *sink) {
     const Plan *plan = step->plan;
-    if (plan->within_partitions && demand.observes_partitions && plan_input(plan, 0)->kind == PLAN_REPARTITION) {
+    const Plan *below = plan_input(plan, 0);
+    if (plan->within_partitions && below->kind == PLAN_REPARTITION &&
+        (demand.observes_partitions || below->order.count)) {
         Step *input = step_input(driver->query, step, 0);
-        run_repartition(driver, input, plan->order, driver_meter(driver, input, step, sink));
+        driver_run_repartition(driver, input, plan->order, driver_meter(driver, input, step, sink));
         return;
     }
     run_breaker(driver, step, demand,
@@ -206,8 +171,8 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_PROJECT:
     case PLAN_EXPAND:
     case PLAN_GENERATE:
-        run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink),
-                  false);
+        driver_run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), streaming_create(exec, plan, sink),
+                         false);
         break;
     case PLAN_JOIN: driver_run_join(driver, step, demand, demand_after_join(driver, step, demand, sink)); break;
     case PLAN_AGGREGATE: run_aggregate(driver, step, demand, sink); break;
@@ -218,13 +183,13 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
         break;
     case PLAN_UNION:
         for (uint32_t i = 0; i < plan->inputs.count; i++)
-            run_input(driver, step, i, demand_for_input(driver, step, demand, i), sink, false);
+            driver_run_input(driver, step, i, demand_for_input(driver, step, demand, i), sink, false);
         break;
     case PLAN_REPARTITION:
         if (demand.observes_partitions)
-            run_repartition(driver, step, (SortKeyList){0}, sink);
+            driver_run_repartition(driver, step, (SortKeyList){0}, sink);
         else
-            run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
+            driver_run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
         break;
     case PLAN_SHARED: run_shared(driver, step, sink); break;
     default: ASSERT(!"the optimizer removes this node");

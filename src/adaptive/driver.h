@@ -49,6 +49,8 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink);
 void driver_run_stage(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* For the root of a query or a scalar subquery, on the cluster if there is one. */
 void driver_run_root(Driver *driver, Step *root, Metrics *into, Sink *sink);
+/* Runs one of the step's inputs into a sink of the step's. */
+void driver_run_input(Driver *driver, Step *step, uint32_t index, Demand demand, Sink *sink, bool ends_stage);
 /* Runs the scalar subqueries, and returns the plan's root step with their values in their place. */
 Step *driver_start(Driver *driver, const Plan *plan);
 
@@ -61,6 +63,8 @@ void driver_enter(Driver *driver, Step *step);
 
 /* The rows of a PLAN_SHARED, with a note, if they have been computed; else NULL. */
 RowSet *driver_find_shared(Driver *driver, Step *step);
+/* Only for a repartition that the query observes; any other costs nothing. `order` is that of a SORT BY above it. */
+void driver_run_repartition(Driver *driver, Step *step, SortKeyList order, Sink *sink);
 void driver_run_recursion(Driver *driver, Step *step, Sink *sink);
 void driver_run_join(Driver *driver, Step *step, Demand demand, Sink *sink);
 /* Runs the join as a merge of two ordered scans if that is possible and pays. */

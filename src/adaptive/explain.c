@@ -99,10 +99,14 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
 
 static void print_repartition(Buffer *out, const Step *step, bool measured) {
     const Plan *plan = step->plan;
-    if (plan->keys.count)
-        print_list(out, "Exchange hashpartitioning(", plan->keys, plan->partition_count ? ", " : "");
-    else
-        buffer_puts(out, "Exchange RoundRobinPartitioning(");
+    bool has_keys = plan->keys.count || plan->order.count;
+    buffer_printf(out, "Exchange %s(",
+                  plan->order.count ? "rangepartitioning"
+                  : has_keys        ? "hashpartitioning"
+                                    : "RoundRobinPartitioning");
+    exprs_print(out, plan->keys);
+    sort_keys_print(out, plan->order);
+    if (has_keys && plan->partition_count) buffer_puts(out, ", ");
     if (plan->partition_count) buffer_printf(out, "%ld", plan->partition_count);
     buffer_printf(out, "), %s", plan->partition_count ? "REPARTITION_BY_NUM" : "REPARTITION_BY_COL");
     if (measured && !step->exchanges) buffer_puts(out, ", skipped as nothing observes it");

@@ -252,7 +252,8 @@ Generator resolve_generator(const Scope *scope, const Ast *call, NameList names)
         Field field = fields.items[i];
         const char *name = names.count ? names.items[i] : field.name;
         bool nullable = field.nullable || generator.outer || generator.call->type->fields.items[0].nullable;
-        list_push(analyzer->arena, &generator.columns, column_new(analyzer->query, name, field.type, nullable));
+        list_push(analyzer->arena, &generator.columns,
+                  column_of_field(analyzer->query, (Field){name, field.type, nullable, field.metadata}));
     }
     return generator;
 }

@@ -239,11 +239,22 @@ static void count_fields(const Type *type, size_t *count) {
     list_each (field, type->fields) count_fields(field->type, count);
 }
 
+/* Only a name for a column or field, or an alias, passes metadata on. */
+static const Expr *with_metadata(Arena *arena, const Ast *ast, const Expr *expr) {
+    bool passes =
+        ast->kind == AST_COLUMN || ast->kind == AST_FIELD || ast->kind == AST_SUBSCRIPT || ast->kind == AST_ALIAS;
+    const char *metadata = ast->metadata ? (*ast->metadata ? ast->metadata : NULL) : passes ? expr->metadata : NULL;
+    if (metadata == expr->metadata) return expr;
+    Expr *copy = expr_clone(arena, expr);
+    copy->metadata = metadata;
+    return copy;
+}
+
 const Expr *resolve_expr(const Scope *scope, const Ast *ast) {
     Analysis *analysis = scope->analyzer->analysis;
     analyzer_step(scope->analyzer, ast->position);
     analysis->expression_depth++;
-    const Expr *expr = resolve_kind(scope, ast);
+    const Expr *expr = with_metadata(scope->analyzer->arena, ast, resolve_kind(scope, ast));
     if (expr->args.count && ast->position.source)
         place_new_nodes(expr, arena_copy(scope->analyzer->arena, &ast->position, sizeof ast->position));
     if (--analysis->expression_depth % LEVELS_PER_MEASURE == 0) count_operations(expr, &(uint32_t){0});
@@ -300,7 +311,8 @@ void resolve_item(const Scope *scope, const Ast *ast, ItemList *items) {
                       name_quoted(analyzer->arena, ast->parts), ast_text(scope, ast->args.items[0]));
     const Expr *expr = resolve_expr(scope, ast);
     Match match = ast->kind == AST_COLUMN ? scope_match(scope, ast) : (Match){0};
-    Item item = {expr, {.name = item_name(scope, ast)}, match.qualifier, .is_reference = true};
+    Item item = {
+        expr, {.name = item_name(scope, ast), .metadata = expr->metadata}, match.qualifier, .is_reference = true};
     if (!match.expr || match.part_count != ast->parts.count) item = item_new(analyzer, expr, item.column.name);
     item.position = ast->position;
     item.is_alias = ast->kind == AST_ALIAS;

@@ -70,6 +70,13 @@ static Resolved *resolve_join_hint(const Analyzer *analyzer, const Relation *rel
     return resolved;
 }
 
+static const Ast *as_sort_key(Arena *arena, const Ast *argument, const Ast *name) {
+    Ast *key = ast_new(arena, AST_SORT_KEY, argument->position, ASTS(arena, name));
+    key->descending = argument->descending;
+    key->nulls_first = argument->kind != AST_SORT_KEY || argument->nulls_first;
+    return key;
+}
+
 static Resolved *resolve_partition_hint(const Analyzer *analyzer, const Relation *hint, const Resolved *input) {
     int64_t count = 0;
     AstList keys = {0};
@@ -83,7 +90,8 @@ static Resolved *resolve_partition_hint(const Analyzer *analyzer, const Relation
                 error_raise("INVALID_HINT_PARAMETER", "The number of partitions of the %s hint must be a positive INT.",
                             hint->name);
         } else if (key && strcasecmp(hint->name, "coalesce") != 0) {
-            list_push(analyzer->arena, &keys, key);
+            bool by_range = strcasecmp(hint->name, "repartition_by_range") == 0;
+            list_push(analyzer->arena, &keys, by_range ? as_sort_key(analyzer->arena, *argument, key) : key);
         } else {
             error_raise("INVALID_HINT_PARAMETER", "The %s hint takes a number of partitions%s.", hint->name,
                         strcasecmp(hint->name, "coalesce") ? ", columns, or both" : "");

@@ -122,8 +122,22 @@ Resolved *resolve_repartition(const Analyzer *analyzer, const Resolved *input, A
     Clause clause;
     clause_start(&clause, analyzer, input, "DISTRIBUTE BY");
     ExprList exprs = {0};
-    list_each (key, keys) list_push(analyzer->arena, &exprs, clause_resolve(&clause, *key));
-    Plan *plan = plan_new(analyzer->arena, PLAN_REPARTITION, clause_input(&clause, (Position){0}));
+    SortKeyList order = {0};
+    list_each (item, keys) {
+        const Ast *key = *item;
+        const Expr *expr = clause_resolve(&clause, key->kind == AST_SORT_KEY ? key->args.items[0] : key);
+        if (key->kind != AST_SORT_KEY) {
+            list_push(analyzer->arena, &exprs, expr);
+            continue;
+        }
+        check_orderable(analyzer, expr, key->position);
+        list_push(analyzer->arena, &order, (SortKey){expr, key->descending, key->nulls_first});
+    }
+    Plan *plan =
+        plan_new(analyzer->arena, order.count ? PLAN_SORT : PLAN_REPARTITION, clause_input(&clause, (Position){0}));
+    plan->order = order;
+    if (order.count) plan = plan_new(analyzer->arena, PLAN_REPARTITION, plan);
+    plan->order = order;
     plan->keys = exprs;
     plan->partition_count = count;
     return resolved_over(analyzer, input, plan);

@@ -185,7 +185,6 @@ const Plan *resolved_plan(const Analyzer *analyzer, const Resolved *resolved);
 void resolved_add_columns(const Analyzer *analyzer, Resolved *resolved, ColumnList columns, const char *qualifier);
 Item item_of_attribute(const Analyzer *analyzer, const Attribute *attribute);
 Item item_new(const Analyzer *analyzer, const Expr *expr, const char *name);
-ExprList columns_as_exprs(Arena *arena, ColumnList columns);
 /* The plan's columns and one more. */
 const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, Column column);
 /* The expression with each of the columns replaced, inside its subqueries too. */

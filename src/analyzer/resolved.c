@@ -47,7 +47,7 @@ Resolved *resolved_project(const Analyzer *analyzer, const Resolved *input, cons
     uint32_t place = plan->output.count;
     list_each (item, items) {
         const Expr *expr = item->expr;
-        Column column = {item->column.id, item->column.name, expr->type, expr->nullable};
+        Column column = {item->column.id, item->column.name, expr->type, expr->nullable, item->column.metadata};
         bool passes =
             item->is_reference && expr->kind == EXPR_COLUMN && has_column_from(plan->output, expr->column, &place);
         if (item->is_reference) column.id = passes ? expr->column : ++analyzer->query->last_column_id;
@@ -67,7 +67,7 @@ Item item_of_attribute(const Analyzer *analyzer, const Attribute *attribute) {
 }
 
 Item item_new(const Analyzer *analyzer, const Expr *expr, const char *name) {
-    return (Item){expr, column_new(analyzer->query, name, expr->type, expr->nullable)};
+    return (Item){expr, column_of_field(analyzer->query, (Field){name, expr->type, expr->nullable, expr->metadata})};
 }
 
 ItemList resolved_items(const Analyzer *analyzer, const Resolved *resolved) {
@@ -102,12 +102,6 @@ const Plan *resolved_plan(const Analyzer *analyzer, const Resolved *resolved) {
         list_push(analyzer->arena, &output, column);
     }
     return plan_project(analyzer->arena, resolved->plan, exprs, output);
-}
-
-ExprList columns_as_exprs(Arena *arena, ColumnList columns) {
-    ExprList exprs = {0};
-    list_each (column, columns) list_push(arena, &exprs, expr_column(arena, *column));
-    return exprs;
 }
 
 const Plan *plan_with_column(Arena *arena, const Plan *plan, const Expr *expr, Column column) {

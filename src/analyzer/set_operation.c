@@ -52,8 +52,9 @@ static const Plan *union_plan(Query *query, PlanList inputs, TypeList types, boo
     for (uint32_t i = 0; i < types.count; i++) {
         bool nullable = false;
         list_each (input, inputs) nullable |= (*input)->output.items[i].nullable;
+        Column first = inputs.items[0]->output.items[i];
         list_push(query->arena, &plan->output,
-                  column_new(query, inputs.items[0]->output.items[i].name, types.items[i], nullable));
+                  column_of_field(query, (Field){first.name, types.items[i], nullable, first.metadata}));
     }
     return distinct ? plan_distinct(query->arena, plan) : plan;
 }

@@ -67,8 +67,7 @@ Resolved *resolve_values(const Analyzer *analyzer, const Relation *values) {
 
 Resolved *resolve_data(const Analyzer *analyzer, const Relation *data) {
     ColumnList output = {0};
-    list_each (field, *data->schema)
-        list_push(analyzer->arena, &output, column_new(analyzer->query, field->name, field->type, field->nullable));
+    list_each (field, *data->schema) list_push(analyzer->arena, &output, column_of_field(analyzer->query, *field));
     return resolved_new(analyzer, plan_values(analyzer->arena, output, data->rows));
 }
 

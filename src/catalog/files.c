@@ -5,6 +5,8 @@
 #include "catalog/delta.h"
 #include "catalog/layout.h"
 #include "catalog/table_state.h"
+#include "format/metadata.h"
+#include "format/parquet_metadata.h"
 
 static const char *const common_options[] = {
     "path",        "basePath",          "recursiveFileLookup",    "pathGlobFilter", "ignoreMissingFiles", "mergeSchema",
@@ -88,10 +90,10 @@ static void set_fields(Query *query, Table *table, FieldList data_fields, FieldL
     FieldList fields = {0};
     list_each (field, data_fields) {
         if (fields_find(query, partition_fields, field->name) < 0)
-            list_push(query->arena, &fields, {field->name, field->type, true});
+            list_push(query->arena, &fields, {field->name, field->type, true, field->metadata});
     }
     list_each (field, partition_fields) {
-        list_push(query->arena, &fields, {field->name, type_copy(query->arena, field->type), true});
+        list_push(query->arena, &fields, {field->name, type_copy(query->arena, field->type), true, field->metadata});
     }
     table->fields = fields;
     table->partition_field_count = partition_fields.count;
@@ -123,12 +125,16 @@ static void merge_fields(Query *query, FieldList *merged, FieldList fields, cons
     }
 }
 
+static FieldList footer_fields(Query *query, const ParquetFile *footer) {
+    return metadata_adopt(query->arena, footer->fields, parquet_property(footer, PARQUET_SPARK_SCHEMA_KEY));
+}
+
 static FieldList merge_parquet_schemas(Query *query, const Table *table) {
     TableFileList files = snapshot_select(query, table, (PartitionFilter){0}).files;
     table_files_fetch_footers(table, files);
     FieldList merged = {0};
     list_each (file, files)
-        merge_fields(query, &merged, table_file_parquet(table, *file)->fields, (*file)->source->path);
+        merge_fields(query, &merged, footer_fields(query, table_file_parquet(table, *file)), (*file)->source->path);
     return merged;
 }
 
@@ -158,7 +164,7 @@ static FieldList infer_schema(Query *query, const Table *table, ListedFile *last
         fields = merge_parquet_schemas(query, table);
     } else if (last_file) {
         table->snapshot->schema_path = last_file->path;
-        return listed_file_footer(query, last_file)->fields;
+        return footer_fields(query, listed_file_footer(query, last_file));
     }
     if (fields.count == 0)
         error_raise("UNABLE_TO_INFER_SCHEMA", "There is no %s data at %s to take a schema from.",

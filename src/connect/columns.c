@@ -1,5 +1,6 @@
 /* The DataFrame steps that work column by column. */
 #include "connect/convert.h"
+#include "format/metadata.h"
 
 static ColumnList input_columns(const RewriteInput *inputs) {
     return inputs[0].plan->output;
@@ -144,7 +145,8 @@ static const Relation *fit_schema(Query *query, const Relation *relation, const 
                         "Column `%s` is missing or nullable, but is required to be non-nullable.", field->name);
         const Ast *value = column ? align(query, ast_of_column(arena, *column), column->type, field->type)
                                   : null_of(arena, field->type);
-        list_push(arena, &items, ast_alias(arena, ast_cast(arena, value, field->type), field->name));
+        const char *metadata = metadata_merge(arena, column ? column->metadata : NULL, field->metadata);
+        list_push(arena, &items, ast_alias_with(arena, ast_cast(arena, value, field->type), field->name, metadata));
     }
     return project(query, inputs, items);
 }
@@ -171,7 +173,8 @@ static const Type *merged_shape(Query *query, const Type *first, const Type *sec
                         "Cannot resolve column name \"%s\" in the second DataFrame.", field->name);
         list_push(query->arena, &merged->fields,
                   (Field){field->name,
-                          other ? merged_shape(query, field->type, other->type, allow_missing) : field->type, true});
+                          other ? merged_shape(query, field->type, other->type, allow_missing) : field->type, true,
+                          field->metadata});
     }
     list_each (field, second->fields) {
         if (first->id == TYPE_ARRAY || field_named(query, first->fields, field->name)) continue;
@@ -231,7 +234,7 @@ static const Relation *keep_first_rows(Query *query, const Relation *relation, c
         if (columns_find(keys, column->id) >= 0)
             list_push(arena, &select->group_by, item);
         else
-            item = ast_alias(arena, AST_SQL(arena, "first(:a)", item), column->name);
+            item = ast_alias_with(arena, AST_SQL(arena, "first(:a)", item), column->name, column->metadata);
         list_push(arena, &select->exprs, item);
     }
     return select;

@@ -1,6 +1,7 @@
 #include <strings.h>
 
 #include "connect/convert.h"
+#include "format/metadata.h"
 #include "func/func.h"
 #include "types/number_text.h"
 
@@ -164,6 +165,8 @@ const Ast *convert_alias(const Converter *converter, const Pb__Expr__Alias *mess
     Ast *alias = ast_new(converter->arena, AST_ALIAS, NOWHERE,
                          operand->kind == AST_ALIAS ? operand->args : ASTS(converter->arena, operand));
     alias->parts = message_names(message->names, message->n_names);
+    const char *metadata = metadata_parse(converter->arena, message->metadata);
+    alias->metadata = metadata ? metadata : *message->metadata ? "" : operand->metadata;
     return alias;
 }
 

@@ -27,7 +27,9 @@ static const Relation *read_stream(Arena *arena, ProtobufCBinaryData bytes, cons
         rows->columns[i] = fitted ? fitted : read->columns[i];
         list_push(arena, &fields, (Field){arena_printf(arena, "c%u", i), rows->columns[i]->type, wanted.nullable});
         const Ast *column = ast_column(arena, NOWHERE, fields.items[i].name);
-        list_push(arena, &items, ast_alias(arena, fitted ? column : ast_cast(arena, column, wanted.type), wanted.name));
+        list_push(arena, &items,
+                  ast_alias_with(arena, fitted ? column : ast_cast(arena, column, wanted.type), wanted.name,
+                                 wanted.metadata));
         casts |= !fitted;
     }
     return casts ? select_over(arena, data_relation(arena, fields, rows), items) : data_relation(arena, *schema, rows);

@@ -19,7 +19,7 @@ static const Relation *run_map(Query *query, const Relation *relation, const Rew
 
     PythonMap map = {step->function, step->grouped, step->keys[0].count, step->left_count, inputs[0].plan->output};
     list_each (field, fields)
-        list_push(arena, &map.output, column_new(query, field->name, field->type, field->nullable));
+        list_push(arena, &map.output, column_of_field(query, *field));
     return stage_relation(query, adaptive_keep(query, execution_optimize(execution_of(query), inputs[0].plan), &map),
                           fields);
 }

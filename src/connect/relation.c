@@ -198,7 +198,6 @@ static const Relation *convert_hint(const Converter *converter, const Pb__Rel *i
     return hint;
 }
 
-/* Rows in the keys' order lie in ranges, however they are cut. */
 static const Relation *convert_repartition_by(const Converter *converter, const Pb__Rel__RepartitionBy *message) {
     Relation *relation = over(converter, REL_REPARTITION, message->input);
     relation->exprs = convert_exprs(converter, message->keys, message->n_keys);
@@ -208,7 +207,6 @@ static const Relation *convert_repartition_by(const Converter *converter, const 
     if (sort_keys && sort_keys < relation->exprs.count)
         message_reject("Either all the keys of a repartition have an order, or none.");
     relation->no_ordinals = true;
-    if (sort_keys) relation->kind = REL_SORT;
     return relation;
 }
 

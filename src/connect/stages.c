@@ -37,8 +37,7 @@ static Relation *plan_relation(Arena *arena, const Plan *plan) {
 
 const Relation *stage_relation(Query *query, const RowSet *rows, FieldList fields) {
     ColumnList output = {0};
-    list_each (field, fields)
-        list_push(query->arena, &output, column_new(query, field->name, field->type, field->nullable));
+    list_each (field, fields) list_push(query->arena, &output, column_of_field(query, *field));
     return plan_relation(query->arena, stage_plan(query, rows, output));
 }
 
@@ -70,9 +69,9 @@ static void finish_inner(Execution *outer, Execution *inner, const Relation *rel
     inner->only_plans = false;
     const Plan *plan = execution_analyze(inner, relation);
     list_each (column, plan->output)
-        list_push(
-            arena, &inner->columns,
-            (Column){column->id, arena_strdup(arena, column->name), type_copy(arena, column->type), column->nullable});
+        list_push(arena, &inner->columns,
+                  (Column){column->id, arena_strdup(arena, column->name), type_copy(arena, column->type),
+                           column->nullable, column->metadata ? arena_strdup(arena, column->metadata) : NULL});
     outer->has_run = true;
     inner->rows = adaptive_keep(&inner->query, execution_optimize(inner, plan), NULL);
     snapshots_close(&inner->query);

@@ -2,6 +2,7 @@
 
 #include "connect/convert.h"
 #include "format/json.h"
+#include "format/metadata.h"
 
 static const Pb__Type__KindCase kinds[] = {
     [TYPE_NULL] = PB__TYPE__KIND_NULL,
@@ -45,7 +46,9 @@ static const Type *convert_struct(Arena *arena, const Pb__Type__Struct *message)
     FieldList fields = {0};
     for (size_t i = 0; i < message->n_fields; i++) {
         const Pb__Type__Field *field = message->fields[i];
-        list_push(arena, &fields, (Field){field->name, convert_type(arena, field->type), field->nullable});
+        list_push(arena, &fields,
+                  (Field){field->name, convert_type(arena, field->type), field->nullable,
+                          metadata_parse(arena, field->metadata)});
     }
     return type_struct(arena, fields);
 }
@@ -93,6 +96,7 @@ static void fill_struct(Arena *arena, Pb__Type__Struct *message, FieldList field
         item->name = (char *)field->name;
         item->type = type_message(arena, field->type);
         item->nullable = field->nullable;
+        if (field->metadata) item->metadata = (char *)field->metadata;
     }
 }
 

@@ -1,4 +1,5 @@
 #include "exec/partitions.h"
+#include "vector/compare.h"
 
 typedef struct Counter {
     uint64_t key, row_count;
@@ -37,7 +38,6 @@ Sink *numbering_create(Exec *exec, Sink *next) {
 
 typedef struct Splitting {
     Sink sink;
-    const RowSet *rows;
     Sink *next;
     Counter counter;
 } Splitting;
@@ -54,12 +54,67 @@ static bool split_push(Sink *sink, Worker *worker, const Batch *batch) {
     return true;
 }
 
-static bool split_all(void *argument, Worker *worker, uint32_t morsel) {
-    Splitting *splitting = argument;
-    const RowSet *rows = splitting->rows;
-    return pages_push(rows->exec, rows->store, worker, rows->pages.items, rows->pages.count, 0, &splitting->sink);
+typedef struct Emission {
+    const RowSet *rows;
+    Sink *sink;
+} Emission;
+
+static bool push_all(void *argument, Worker *worker, uint32_t morsel) {
+    const Emission *emission = argument;
+    const RowSet *rows = emission->rows;
+    return pages_push(rows->exec, rows->store, worker, rows->pages.items, rows->pages.count, 0, emission->sink);
+}
+
+static void emit_in_one_morsel(const RowSet *rows, Sink *sink) {
+    exec_morsels(rows->exec, 1, push_all, &(Emission){rows, sink});
 }
 
 void partitions_emit(const RowSet *rows, Sink *next) {
-    exec_morsels(rows->exec, 1, split_all, &(Splitting){{split_push}, rows, next});
+    Splitting splitting = {{split_push}, next};
+    emit_in_one_morsel(rows, &splitting.sink);
+}
+
+/* A range takes its share of the rows, and then those whose keys equal its last row's. */
+typedef struct Ranging {
+    Sink sink;
+    const RowSet *rows;
+    Sink *next;
+    uint32_t key_count, range_count, range;
+    uint64_t row_count;
+    Arena *arena;
+    const Expr **bound; /* Once the range has its share, the keys of that row, as literals. */
+} Ranging;
+
+static uint32_t range_of_row(Ranging *ranging, const Vector *const *keys, uint32_t row) {
+    for (uint32_t i = 0; ranging->bound && i < ranging->key_count; i++) {
+        if (vector_compare_rows(keys[i], row, ranging->bound[i]->value, 0) == 0) continue;
+        ranging->range++;
+        ranging->bound = NULL;
+    }
+    bool has_share = (uint128_t)++ranging->row_count * ranging->range_count >=
+                     (uint128_t)ranging->rows->row_count * (ranging->range + 1);
+    if (!ranging->bound && has_share && ranging->range + 1 < ranging->range_count) {
+        arena_reset(ranging->arena);
+        ranging->bound = arena_array(ranging->arena, const Expr *, ranging->key_count);
+        for (uint32_t i = 0; i < ranging->key_count; i++)
+            ranging->bound[i] = expr_literal(ranging->arena, keys[i], row);
+    }
+    return ranging->range;
+}
+
+static bool range_push(Sink *sink, Worker *worker, const Batch *batch) {
+    Ranging *ranging = (Ranging *)sink;
+    uint32_t kept = batch->column_count - ranging->key_count;
+    Vector *ids = vector_new(worker->scratch, type_of(TYPE_INT), batch->row_count);
+    for (uint32_t row = 0; row < batch->row_count; row++)
+        ((uint32_t *)ids->values)[row] = range_of_row(ranging, batch->columns + kept, row);
+    Batch *numbered = batch_new(worker->scratch, kept + 1, batch->row_count);
+    for (uint32_t i = 0; i <= kept; i++) numbered->columns[i] = i < kept ? batch->columns[i] : ids;
+    return sink_push(ranging->next, worker, numbered);
+}
+
+void ranges_emit(const RowSet *rows, uint32_t key_count, uint32_t range_count, Sink *next) {
+    Ranging ranging = {{range_push}, rows, next, key_count, range_count, .arena = arena_create(rows->exec->arena)};
+    emit_in_one_morsel(rows, &ranging.sink);
+    arena_destroy(ranging.arena);
 }

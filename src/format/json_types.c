@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "format/json.h"
+#include "format/metadata.h"
 #include "types/cursor.h"
 #include "types/decimal.h"
 #include "types/time_text.h"
@@ -165,7 +166,7 @@ static const Type *read_type(Query *query, const JsonToken *value) {
         const JsonToken *name = require_member(field, "name", JSON_STRING);
         list_push(arena, &fields,
                   (Field){arena_strndup(arena, name->bytes, name->length), read_member_type(query, field, "type"),
-                          allows_nulls(field, "nullable")});
+                          allows_nulls(field, "nullable"), metadata_of_field(arena, field)});
     }
     return type_struct(arena, fields);
 }

@@ -38,7 +38,7 @@ static const Expr *resolve_named_struct(Query *query, const Function *function, 
         name = eval_constant(query, name);
         if (vector_is_null(name->value, 0))
             error_raise("DATATYPE_MISMATCH.UNEXPECTED_NULL", "The name of a field in `named_struct` must not be NULL.");
-        list_push(arena, &fields, (Field){literal_text(arena, name), value->type, value->nullable});
+        list_push(arena, &fields, (Field){literal_text(arena, name), value->type, value->nullable, value->metadata});
         list_extend(arena, &parts, EXPRS(arena, name, value));
     }
     return func_node(query, function, type_struct(arena, fields), parts);
@@ -130,6 +130,7 @@ static const Expr *resolve_get_field(Query *query, const Function *function, Exp
                          type_array(arena, field->type, field->nullable || field_of(base->type, 0)->nullable), args);
     Expr *call = func_node(query, function, field->type, args);
     call->nullable |= field->nullable;
+    call->metadata = field->metadata;
     return call;
 }
 

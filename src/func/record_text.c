@@ -10,7 +10,7 @@ static const Type *all_nullable(Arena *arena, const Type *type) {
     if (!type_is_nested(type)) return type;
     FieldList fields = {0};
     list_each (field, type->fields)
-        list_push(arena, &fields, (Field){field->name, all_nullable(arena, field->type), true});
+        list_push(arena, &fields, (Field){field->name, all_nullable(arena, field->type), true, field->metadata});
     if (type->id == TYPE_STRUCT) return type_struct(arena, fields);
     return type->id == TYPE_ARRAY ? type_array(arena, fields.items[0].type, true)
                                   : type_map(arena, fields.items[0].type, fields.items[1].type, true);

@@ -1,4 +1,5 @@
 /* Data types and lists of fields. */
+#include "format/metadata.h"
 #include "parser/grammar.h"
 
 static const struct {
@@ -88,7 +89,7 @@ FieldList read_fields(Parser *parser) {
         take(parser, ":");
         field.type = read_type(parser);
         field.nullable = !take(parser, "NOT NULL");
-        if (take(parser, "COMMENT")) read_string(parser);
+        if (take(parser, "COMMENT")) field.metadata = metadata_of_comment(parser->arena, read_string(parser));
         list_push(parser->arena, &fields, field);
     } while (take(parser, ","));
     return fields;

@@ -36,6 +36,12 @@ Ast *ast_alias(Arena *arena, const Ast *operand, const char *name) {
     return ast;
 }
 
+Ast *ast_alias_with(Arena *arena, const Ast *operand, const char *name, const char *metadata) {
+    Ast *ast = ast_alias(arena, operand, name);
+    ast->metadata = metadata;
+    return ast;
+}
+
 Relation *relation_new(Arena *arena, RelationKind kind, Position position, const Relation *input) {
     Relation *relation = arena_new(arena, Relation);
     relation->kind = kind;

@@ -87,6 +87,7 @@ struct Ast {
 
     const Expr *literal; /* An EXPR_LITERAL. */
     const Type *type;
+    const char *metadata; /* ALIAS: in place of its operand's, and "" for none. */
     CompareOp op;
     uint32_t index;
     bool is_try, distinct, descending, nulls_first;
@@ -232,5 +233,7 @@ Ast *ast_call(Arena *arena, Position position, const char *name, AstList args);
 /* A column with a name of one part. */
 Ast *ast_column(Arena *arena, Position position, const char *name);
 Ast *ast_alias(Arena *arena, const Ast *operand, const char *name);
+/* `metadata` may be NULL, which leaves the operand's. */
+Ast *ast_alias_with(Arena *arena, const Ast *operand, const char *name, const char *metadata);
 /* A node with no input or one. */
 Relation *relation_new(Arena *arena, RelationKind kind, Position position, const Relation *input);

@@ -7,6 +7,10 @@ Column column_new(Query *query, const char *name, const Type *type, bool nullabl
     return (Column){++query->last_column_id, name, type, nullable};
 }
 
+Column column_of_field(Query *query, Field field) {
+    return (Column){++query->last_column_id, field.name, field.type, field.nullable, field.metadata};
+}
+
 int columns_find(ColumnList columns, ColumnId id) {
     /* In a wide list most ids are consecutive, so the distance from either end's is a good guess. */
     enum { WIDE_COUNT = 64 };
@@ -23,8 +27,15 @@ int columns_find(ColumnList columns, ColumnId id) {
 
 FieldList columns_fields(Arena *arena, ColumnList columns) {
     FieldList fields = {0};
-    list_each (column, columns) list_push(arena, &fields, (Field){column->name, column->type, column->nullable});
+    list_each (column, columns)
+        list_push(arena, &fields, (Field){column->name, column->type, column->nullable, column->metadata});
     return fields;
+}
+
+ExprList columns_as_exprs(Arena *arena, ColumnList columns) {
+    ExprList exprs = {0};
+    list_each (column, columns) list_push(arena, &exprs, expr_column(arena, *column));
+    return exprs;
 }
 
 const Type **columns_types(Arena *arena, ColumnList columns) {
@@ -54,6 +65,7 @@ const Expr *expr_column(Arena *arena, Column column) {
     Expr *expr = expr_new(arena, EXPR_COLUMN, column.type, column.nullable, (ExprList){0});
     expr->column = column.id;
     expr->name = column.name;
+    expr->metadata = column.metadata;
     return expr;
 }
 

@@ -61,15 +61,17 @@ struct Expr {
     bool distinct, ignore_nulls;     /* AGGREGATE */
     const Expr *filter;              /* AGGREGATE: its FILTER clause, or NULL. */
     const struct Plan *subquery;     /* SCALAR_SUBQUERY, EXISTS, IN_SUBQUERY */
-    const char *metadata;            /* COLUMN: as Field's. */
+    const char *metadata;            /* As Field's: that of the column or field that it reads, or an alias's own. */
     const Position *position;        /* CAST, CALL: where it was written, for errors; or NULL. */
 };
 
 Column column_new(Query *query, const char *name, const Type *type, bool nullable);
+Column column_of_field(Query *query, Field field);
 /* The position of a column, or -1. */
 int columns_find(ColumnList columns, ColumnId id);
 const Type **columns_types(Arena *arena, ColumnList columns);
 FieldList columns_fields(Arena *arena, ColumnList columns);
+ExprList columns_as_exprs(Arena *arena, ColumnList columns);
 
 /* A list of the given expressions: EXPRS(arena, a, b). */
 #define EXPRS(arena, ...)                                                                                              \
@@ -103,7 +105,7 @@ ExprList expr_conjuncts(Arena *arena, const Expr *condition);
 
 /* The column that an EXPR_COLUMN reads. */
 static inline Column expr_as_column(const Expr *expr) {
-    return (Column){expr->column, expr->name, expr->type, expr->nullable};
+    return (Column){expr->column, expr->name, expr->type, expr->nullable, expr->metadata};
 }
 
 /* Whether the test holds for some node. Does not enter subqueries' plans. */

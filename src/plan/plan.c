@@ -36,7 +36,7 @@ Plan *plan_scan(Query *query, const Table *table) {
     plan->table = table;
     list_each (field, table->fields) {
         list_push(query->arena, &plan->fields, plan->read.count);
-        list_push(query->arena, &plan->read, column_new(query, field->name, field->type, field->nullable));
+        list_push(query->arena, &plan->read, column_of_field(query, *field));
     }
     plan->output = borrow_columns(plan->read);
     return plan;
@@ -58,7 +58,8 @@ Plan *plan_project(Arena *arena, const Plan *input, ExprList exprs, ColumnList o
 
 static void add_side(Arena *arena, ColumnList *output, const Plan *side, bool padded) {
     list_each (column, side->output)
-        list_push(arena, output, (Column){column->id, column->name, column->type, column->nullable || padded});
+        list_push(arena, output,
+                  (Column){column->id, column->name, column->type, column->nullable || padded, column->metadata});
 }
 
 Plan *plan_join(Arena *arena, JoinType type, const Plan *left, const Plan *right, const Expr *condition) {

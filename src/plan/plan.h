@@ -27,7 +27,7 @@ typedef enum PlanKind {
     PLAN_SORT,
     PLAN_LIMIT,
     PLAN_UNION,       /* UNION ALL, by position, of inputs with equal types. The output has new ids. */
-    PLAN_REPARTITION, /* By keys, or evenly if there are none. */
+    PLAN_REPARTITION, /* By keys; by ranges of the order, which its input is sorted in; or else evenly. */
     PLAN_SHARED, /* The input is computed once for all nodes with this shared_id, whose inputs differ only in ids. */
 
     /* The optimizer removes these. */
@@ -80,7 +80,7 @@ struct Plan {
     const Expr *condition; /* FILTER; JOIN and SCAN, where it may be NULL. A scan applies it exactly. */
     ExprList exprs;
     ExprList keys;     /* AGGREGATE, WINDOW, REPARTITION */
-    SortKeyList order; /* SORT, WINDOW */
+    SortKeyList order; /* SORT, WINDOW, REPARTITION */
 
     const Table *table; /* SCAN */
     ColumnList read;    /* SCAN: the output columns, then those that only the condition needs. */

@@ -247,12 +247,14 @@ static void print_window(Buffer *out, const Plan *plan) {
 }
 
 static void print_repartition(Buffer *out, const Plan *plan) {
-    if (!plan->keys.count) {
+    if (!plan->keys.count && !plan->order.count) {
         buffer_puts(out, plan->partition_count ? "Repartition" : "RebalancePartitions");
         if (plan->partition_count) buffer_printf(out, " %" PRId64, plan->partition_count);
         return;
     }
-    print_between(out, "RepartitionByExpression [", plan->keys, ", ", "]");
+    print_between(out, "RepartitionByExpression [", plan->keys, ", ", "");
+    sort_keys_print(out, plan->order);
+    buffer_putc(out, ']');
     if (plan->partition_count) buffer_printf(out, ", %" PRId64, plan->partition_count);
 }
 

@@ -85,6 +85,7 @@ void code_fields(Codec *codec, FieldList *fields) {
         field->name = code_text(codec, field->name);
         field->type = code_type(codec, field->type);
         CODE(codec, field->nullable);
+        field->metadata = code_text(codec, field->metadata);
     }
 }
 

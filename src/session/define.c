@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/names.h"
+#include "format/metadata.h"
 #include "format/records.h"
 #include "session/catalog.h"
 #include "session/write.h"
@@ -246,13 +247,22 @@ static ObjectDefinition complete_table(Query *query, ObjectDefinition given) {
     return table;
 }
 
+static void add_column(Arena *arena, ObjectDefinition *definition, const Column *column) {
+    const char *comment = metadata_comment(arena, column->metadata);
+    list_push(arena, &definition->columns, {column->name, column->type, .comment = comment});
+    if (!column->metadata || (comment && strcmp(column->metadata, metadata_of_comment(arena, comment)) == 0)) return;
+    definition->properties.capacity = definition->properties.count; /* The statement's own list stays as it is. */
+    list_push(arena, &definition->properties,
+              {arena_printf(arena, METADATA_PROPERTY "%s", column->name), column->metadata});
+}
+
 ObjectDefinition definition_for_plan(Query *query, ObjectDefinition given, const Plan *plan, ExprList *values) {
     bool has_types = given.columns.count > 0;
     list_each (column, given.partition_columns) has_types |= column->type != NULL;
     if (has_types)
         error_raise("PARSE_SYNTAX_ERROR", "A table that is created from a query takes its columns and types from it.");
     settle_location(query->arena, &given);
-    list_each (column, plan->output) list_push(query->arena, &given.columns, {column->name, column->type});
+    list_each (column, plan->output) add_column(query->arena, &given, column);
     ObjectDefinition definition = complete_table(query, given);
     FieldList fields = object_fields(query->arena, &given);
     list_each (column, definition.columns)

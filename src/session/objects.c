@@ -7,6 +7,7 @@
 
 #include "base/names.h"
 #include "eval/eval.h"
+#include "format/metadata.h"
 #include "func/func.h"
 #include "storage/file_system.h"
 
@@ -150,7 +151,15 @@ CatalogObject *table_require(const CatalogRun *run, Store *store) {
 
 FieldList object_fields(Arena *arena, const ObjectDefinition *definition) {
     FieldList fields = {0};
-    list_each (column, definition->columns) list_push(arena, &fields, {column->name, column->type, true});
+    list_each (column, definition->columns) {
+        const char *stored =
+            definition->properties.count
+                ? options_find(definition->properties, arena_printf(arena, METADATA_PROPERTY "%s", column->name))
+                : NULL;
+        const char *metadata = metadata_merge(arena, stored ? metadata_parse(arena, stored) : NULL,
+                                              metadata_of_comment(arena, column->comment));
+        list_push(arena, &fields, {column->name, column->type, true, metadata});
+    }
     return fields;
 }
 

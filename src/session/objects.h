@@ -10,6 +10,8 @@
 #define CATALOG_NAME "spark_catalog"
 #define DEFAULT_DATABASE "default"
 #define RETENTION_PROPERTY "miter.retention.partitions"
+/* With a column's name after it. The column's metadata, if that is more than its comment. */
+#define METADATA_PROPERTY "miter.metadata."
 
 /* With a partition's folder after it. The partition of an external table is dropped, though its files stay, for as long
  * as the folder's time of modification is the property's value. */

@@ -16,6 +16,8 @@ typedef struct Arrangement {
     SortKeyList distribution;
     bool is_sorted, is_distributed;
     bool keeps_order;
+    bool is_numbered;        /* The distribution is the number of the file. */
+    SortKeyList inner_order; /* Of a SORT BY that is being lifted. */
     uint32_t file_count;
 } Arrangement;
 
@@ -52,28 +54,49 @@ static bool ends_in_sort(const Plan *plan) {
     return plan->kind == PLAN_SORT;
 }
 
-static ExprList column_exprs(Arena *arena, ColumnList columns) {
-    ExprList exprs = {0};
-    list_each (column, columns) list_push(arena, &exprs, expr_column(arena, *column));
-    return exprs;
-}
-
 static const Plan *lift_arrangement(Arrangement *arrangement, const Plan *plan);
 
 static const Plan *lift_sort(Arrangement *arrangement, const Plan *plan) {
     arrangement->is_sorted = true;
+    arrangement->inner_order = plan->order;
     const Plan *input =
         plan->within_partitions ? lift_arrangement(arrangement, plan_input(plan, 0)) : plan_input(plan, 0);
     list_extend(arrangement->query->arena, &arrangement->order, plan->order);
-    return project_with_keys(arrangement, input, column_exprs(arrangement->query->arena, plan->output), plan->output);
+    return project_with_keys(arrangement, input, columns_as_exprs(arrangement->query->arena, plan->output),
+                             plan->output);
+}
+
+static bool orders_agree(SortKeyList a, SortKeyList b) {
+    for (uint32_t i = 0; i < MIN(a.count, b.count); i++)
+        if (!expr_equal(a.items[i].expr, b.items[i].expr) || a.items[i].descending != b.items[i].descending)
+            return false;
+    return true;
+}
+
+/* The write sorts and cuts the rows itself, unless each range is to be sorted by something else. */
+static const Plan *lift_ranges(Arrangement *arrangement, const Plan *plan) {
+    Query *query = arrangement->query;
+    const Plan *input = plan_input(plan_input(plan, 0), 0);
+    arrangement->is_distributed = true;
+    arrangement->is_numbered = !orders_agree(arrangement->inner_order, plan->order);
+    if (arrangement->is_numbered) {
+        Plan *ranges = plan_clone(query->arena, plan);
+        if (!ranges->partition_count) ranges->partition_count = query->settings->thread_count;
+        input = ranges;
+        list_push(query->arena, &arrangement->distribution, {func_call(query, "spark_partition_id", (ExprList){0})});
+    } else {
+        list_extend(query->arena, &arrangement->distribution, plan->order);
+    }
+    return project_with_keys(arrangement, input, columns_as_exprs(query->arena, plan->output), plan->output);
 }
 
 static const Plan *lift_repartition(Arrangement *arrangement, const Plan *plan) {
     Arena *arena = arrangement->query->arena;
     arrangement->is_distributed = plan->keys.count > 0;
     arrangement->file_count = (uint32_t)MIN(plan->partition_count, INT32_MAX);
+    if (plan->order.count) return lift_ranges(arrangement, plan);
     list_each (key, plan->keys) list_push(arena, &arrangement->distribution, {*key, .nulls_first = true});
-    return project_with_keys(arrangement, plan_input(plan, 0), column_exprs(arena, plan->output), plan->output);
+    return project_with_keys(arrangement, plan_input(plan, 0), columns_as_exprs(arena, plan->output), plan->output);
 }
 
 static const Plan *lift_arrangement(Arrangement *arrangement, const Plan *plan) {
@@ -130,7 +153,7 @@ static const Plan *add_bucket_key(Arrangement *arrangement, const Plan *plan) {
     SortKey bucket = {func_call(query, "pmod", EXPRS(arena, func_call(query, "xxhash64", keys), count))};
     arrangement->distribution = (SortKeyList){0};
     list_push(arena, &arrangement->distribution, bucket);
-    return project_with_keys(arrangement, plan, column_exprs(arena, plan->output), plan->output);
+    return project_with_keys(arrangement, plan, columns_as_exprs(arena, plan->output), plan->output);
 }
 
 /* Returns the plan that gives spec->input. */
@@ -143,7 +166,7 @@ static const Plan *arrange(Arrangement *arrangement, const Plan *plan, WriteSpec
     if (arrangement->is_distributed && arrangement->distribution.count == 0) arrangement->file_count = 1;
     SortKeyList order = {0};
     if (!order_starts_with(arrangement->order, arrangement->distribution)) {
-        plan = add_bucket_key(arrangement, plan);
+        if (!arrangement->is_numbered) plan = add_bucket_key(arrangement, plan);
         list_extend(arena, &order, arrangement->distribution);
         spec->file_per_group = true;
     }

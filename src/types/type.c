@@ -73,7 +73,8 @@ const Type *type_copy(Arena *arena, const Type *type) {
     copy.fields = (FieldList){0};
     list_each (field, type->fields)
         list_push(arena, &copy.fields,
-                  (Field){arena_strdup(arena, field->name), type_copy(arena, field->type), field->nullable});
+                  (Field){arena_strdup(arena, field->name), type_copy(arena, field->type), field->nullable,
+                          field->metadata ? arena_strdup(arena, field->metadata) : NULL});
     return type_new(arena, copy);
 }
 

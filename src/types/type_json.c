@@ -40,7 +40,7 @@ static void put_json(Buffer *out, const Type *type) {
             buffer_puts(out, field == type->fields.items ? "{\"name\":" : ",{\"name\":");
             put_quoted(out, field->name);
             put_member(out, "type", "nullable", field);
-            buffer_puts(out, ",\"metadata\":{}}");
+            buffer_printf(out, ",\"metadata\":%s}", field->metadata ? field->metadata : "{}");
         }
         buffer_puts(out, "]}");
     }

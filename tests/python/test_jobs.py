@@ -33,7 +33,7 @@ def run(miter, tmp_path):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("name", ["dataframes", "references", "udfs", "rdds"])
+@pytest.mark.parametrize("name", ["dataframes", "metadata", "references", "udfs", "rdds"])
 def test_prints_what_spark_prints(run, name):
     done = run(JOBS / f"{name}.py")
     assert done.returncode == 0, done.stderr
