@@ -13,7 +13,7 @@ static bool names_secret(const char *name, size_t length) {
                                         "accesskey", "account.key", "encryption.key", "access_key"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         for (size_t at = 0, word = strlen(words[i]); at + word <= length; at++)
-            if (strncasecmp(name + at, words[i], word) == 0) return true;
+            if ((name[at] | ' ') == words[i][0] && strncasecmp(name + at, words[i], word) == 0) return true;
     return false;
 }
 

@@ -50,6 +50,12 @@ const char *metadata_merge(Arena *arena, const char *under, const char *over) {
     return buffer_text(&out);
 }
 
+bool metadata_occurs_in(const Type *type) {
+    list_each (field, type->fields)
+        if (field->metadata || metadata_occurs_in(field->type)) return true;
+    return false;
+}
+
 const char *metadata_of_comment(Arena *arena, const char *comment) {
     if (!comment) return NULL;
     Buffer out = {arena};

@@ -2,6 +2,7 @@
 #include "format/parquet_footer_writer.h"
 
 #include "base/error.h"
+#include "format/metadata.h"
 #include "types/decimal.h"
 
 enum { MAX_INT32_PRECISION = 9 };
@@ -275,9 +276,9 @@ static void put_row_group(ThriftWriter *thrift, const FooterWriter *footer, uint
     thrift_end(thrift);
 }
 
-static bool needs_spark_schema(const Type *type) {
+static bool has_interval(const Type *type) {
     list_each (field, type->fields)
-        if (field->metadata || needs_spark_schema(field->type)) return true;
+        if (has_interval(field->type)) return true;
     return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
 }
 
@@ -287,7 +288,7 @@ static void put_properties(ThriftWriter *thrift, const FooterWriter *footer, Par
     list_extend(arena, &properties, given);
     /* Parquet's own schema says all else that Spark's does. */
     const Type *schema = type_struct(arena, footer->fields);
-    if (needs_spark_schema(schema))
+    if (has_interval(schema) || metadata_occurs_in(schema))
         list_push(arena, &properties, (ParquetProperty){PARQUET_SPARK_SCHEMA_KEY, type_json(arena, schema)});
     if (properties.count > 0) thrift_put_list(thrift, 5, THRIFT_STRUCT, properties.count);
     list_each (property, properties) {

@@ -58,7 +58,7 @@ static const Expr *resolve_inline(Query *query, const Function *function, ExprLi
     FieldList fields = {0};
     list_each (field, field_of(type, 0)->type->fields)
         list_push(query->arena, &fields,
-                  (Field){field->name, field->type, field->nullable || field_of(type, 0)->nullable});
+                  (Field){field->name, field->type, field->nullable || field_of(type, 0)->nullable, field->metadata});
     return generator_node(query, function, fields, args);
 }
 

@@ -190,7 +190,8 @@ static uint32_t require_column(Query *query, FieldList fields, const char *name,
 static void check_properties(const ObjectDefinition *definition) {
     list_each (property, definition->properties)
         if (strncasecmp(property->key, "miter.", 6) == 0 && strcasecmp(property->key, RETENTION_PROPERTY) != 0 &&
-            strncmp(property->key, DROPPED_PROPERTY, strlen(DROPPED_PROPERTY)) != 0)
+            strncmp(property->key, DROPPED_PROPERTY, strlen(DROPPED_PROPERTY)) != 0 &&
+            strncmp(property->key, METADATA_PROPERTY, strlen(METADATA_PROPERTY)) != 0)
             error_raise("INVALID_OPTIONS", "The table property `%s` is unknown.", property->key);
     if (options_count(definition->properties, RETENTION_PROPERTY, 1) == 0 ||
         (options_find(definition->properties, RETENTION_PROPERTY) && definition->partition_columns.count == 0))
@@ -250,10 +251,13 @@ static ObjectDefinition complete_table(Query *query, ObjectDefinition given) {
 static void add_column(Arena *arena, ObjectDefinition *definition, const Column *column) {
     const char *comment = metadata_comment(arena, column->metadata);
     list_push(arena, &definition->columns, {column->name, column->type, .comment = comment});
-    if (!column->metadata || (comment && strcmp(column->metadata, metadata_of_comment(arena, comment)) == 0)) return;
+    bool is_plain =
+        !column->metadata || (comment && strcmp(column->metadata, metadata_of_comment(arena, comment)) == 0);
+    if (is_plain && !metadata_occurs_in(column->type)) return;
+    const Type *schema = type_struct(arena, columns_fields(arena, (ColumnList){(Column *)column, 1}));
     definition->properties.capacity = definition->properties.count; /* The statement's own list stays as it is. */
     list_push(arena, &definition->properties,
-              {arena_printf(arena, METADATA_PROPERTY "%s", column->name), column->metadata});
+              {arena_printf(arena, METADATA_PROPERTY "%s", column->name), type_json(arena, schema)});
 }
 
 ObjectDefinition definition_for_plan(Query *query, ObjectDefinition given, const Plan *plan, ExprList *values) {

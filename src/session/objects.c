@@ -156,9 +156,10 @@ FieldList object_fields(Arena *arena, const ObjectDefinition *definition) {
             definition->properties.count
                 ? options_find(definition->properties, arena_printf(arena, METADATA_PROPERTY "%s", column->name))
                 : NULL;
-        const char *metadata = metadata_merge(arena, stored ? metadata_parse(arena, stored) : NULL,
-                                              metadata_of_comment(arena, column->comment));
-        list_push(arena, &fields, {column->name, column->type, true, metadata});
+        Field plain = {column->name, column->type, true};
+        Field field = metadata_adopt(arena, (FieldList){&plain, 1}, stored).items[0];
+        field.metadata = metadata_merge(arena, field.metadata, metadata_of_comment(arena, column->comment));
+        list_push(arena, &fields, field);
     }
     return fields;
 }

@@ -10,7 +10,7 @@
 #define CATALOG_NAME "spark_catalog"
 #define DEFAULT_DATABASE "default"
 #define RETENTION_PROPERTY "miter.retention.partitions"
-/* With a column's name after it. The column's metadata, if that is more than its comment. */
+/* With a column's name after it. A schema of that column in JSON, if it has more metadata than a comment. */
 #define METADATA_PROPERTY "miter.metadata."
 
 /* With a partition's folder after it. The partition of an external table is dropped, though its files stay, for as long
