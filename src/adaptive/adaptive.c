@@ -6,6 +6,7 @@
 #include "profile/profile.h"
 
 #define RESULT_LINE "Result"
+#define MAP_LINE "MapInPython"
 
 typedef struct PlanRun {
     Driver driver;
@@ -63,14 +64,24 @@ void adaptive_run(Exec *exec, const Plan *plan, Sink *sink) {
     adaptive_run_into(exec, plan, &(PlanOutput){sink, RESULT_LINE});
 }
 
+static void map_kept_rows(void *context) {
+    PlanOutput *output = context;
+    row_set_finish(output->kept);
+    output->kept = python_map_run(output->kept->exec, output->map, output->kept);
+}
+
 RowSet *adaptive_keep(Query *query, const Plan *plan, const PythonMap *map) {
     if (cluster_is_used(query->settings)) {
-        PlanOutput output = {.line = RESULT_LINE, .map = map};
+        PlanOutput output = {.line = map ? MAP_LINE : RESULT_LINE, .map = map};
         adaptive_run_into(exec_create(query), plan, &output);
         return output.kept;
     }
-    RowSet *rows = adaptive_collect(query, plan);
-    return map ? python_map_run(exec_create(query), map, rows) : rows;
+    if (!map) return adaptive_collect(query, plan);
+    RowSet *input = row_set_create(exec_create(query), plan->output, NULL);
+    PlanOutput output = {&input->sink,      MAP_LINE, .map = map, .kept = input, .finish = map_kept_rows,
+                         .context = &output};
+    adaptive_run_into(input->exec, plan, &output);
+    return output.kept;
 }
 
 static void print_titled(Buffer *out, const char *title, const TextTree *tree) {

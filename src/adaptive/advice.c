@@ -179,10 +179,10 @@ static void apply(const Advising *work, const Rule *rules, NameList *advice) {
     }
 }
 
-NameList step_advice(Query *query, Arena *arena, const Step *step, uint64_t total_nanos) {
+NameList step_advice(Query *query, Arena *arena, const Step *step, uint64_t total_nanos, bool has_succeeded) {
     Advising work = {query, arena, step};
     NameList advice = {0};
-    bool takes_time = 100 * step->metrics.nanos >= LEAST_TIME_PERCENT * total_nanos;
+    bool takes_time = has_succeeded && 100 * step->metrics.nanos >= LEAST_TIME_PERCENT * total_nanos;
     apply(&work, (const Rule[]){give_memory, NULL}, &advice);
     /* The cost of too many pairs may show in the operators above. */
     if (step->plan->kind == PLAN_JOIN) apply(&work, (const Rule[]){add_a_key, check_duplicates, NULL}, &advice);

@@ -3,5 +3,6 @@
 
 #include "adaptive/step.h"
 
-/* Sentences for a step that has run. total_nanos is the time of all the plan's steps. */
-NameList step_advice(Query *query, Arena *arena, const Step *step, uint64_t total_nanos);
+/* Sentences for a step that has started. total_nanos is the time of all the plan's steps. Only for a plan that has
+ * succeeded are there all the figures, and may files be read. */
+NameList step_advice(Query *query, Arena *arena, const Step *step, uint64_t total_nanos, bool has_succeeded);

@@ -10,7 +10,7 @@ enum { MAX_NODES = 2000 };
 typedef struct Writer {
     Query *query;
     Buffer out;
-    bool has_figures, has_advice;
+    bool has_figures, has_succeeded;
     uint32_t node_count;
     uint64_t total_nanos;
     ProfileRun run;
@@ -66,8 +66,7 @@ static void write_figures(Writer *writer, const Step *step) {
     Buffer *out = &writer->out;
     if (!step->ran) return;
     write_metrics(writer, &step->metrics, step->row_count);
-    if (!writer->has_advice) return;
-    NameList advice = step_advice(writer->query, out->arena, step, writer->total_nanos);
+    NameList advice = step_advice(writer->query, out->arena, step, writer->total_nanos, writer->has_succeeded);
     writer->run.advice_count += advice.count;
     write_texts(out, "advice", advice);
 }

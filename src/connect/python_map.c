@@ -18,8 +18,7 @@ static const Relation *run_map(Query *query, const Relation *relation, const Rew
     if (execution_of(query)->only_plans) return stage_relation(query, NULL, fields);
 
     PythonMap map = {step->function, step->grouped, step->keys[0].count, step->left_count, inputs[0].plan->output};
-    list_each (field, fields)
-        list_push(arena, &map.output, column_of_field(query, *field));
+    list_each (field, fields) list_push(arena, &map.output, column_of_field(query, *field));
     return stage_relation(query, adaptive_keep(query, execution_optimize(execution_of(query), inputs[0].plan), &map),
                           fields);
 }

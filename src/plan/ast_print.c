@@ -240,8 +240,13 @@ static const char *step_name(const Relation *relation) {
     }
 }
 
+/* PySpark's table() arrives as SQL too, with the name as a parameter. */
+static bool is_sql(const Relation *relation) {
+    return relation->position.source && relation->kind != REL_TABLE;
+}
+
 static void print_source(Buffer *out, const Relation *source) {
-    if (source->position.source)
+    if (is_sql(source))
         buffer_puts(out, source->position.source->text);
     else if (source->kind == REL_TABLE || source->kind == REL_FILES)
         print_names(out, source->parts, source->kind == REL_TABLE ? "." : ", ");
@@ -264,7 +269,7 @@ const char *relation_outline(Arena *arena, const Relation *relation) {
     }
     Buffer out = {arena};
     print_source(&out, relation);
-    if (count && relation->position.source) buffer_puts(&out, "\n--");
+    if (count && is_sql(relation)) buffer_puts(&out, "\n--");
     if (is_cut) buffer_puts(&out, " → …");
     while (count) buffer_printf(&out, " → %s", steps[--count]);
     return buffer_text(&out);

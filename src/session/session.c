@@ -174,9 +174,10 @@ static NameList list_neighbours(void *context, NameList name) {
 }
 
 const Plan *execution_analyze(Execution *execution, const Relation *relation) {
-    if (profile_needs_text(execution->query.profile)) {
+    Profile *profile = profile_of(&execution->query);
+    if (profile_needs_text(profile)) {
         const char *outline = relation_outline(execution->query.arena, relation);
-        profile_set_text(execution->query.profile, outline, strlen(outline));
+        profile_set_text(profile, outline, strlen(outline));
     }
     return analyze(&execution->query, &(RelationSource){find_relation, execution, find_function, list_neighbours},
                    relation);

@@ -243,7 +243,7 @@ JOB_ENVIRONMENT = os.environ | {"PYSPARK_PYTHON": sys.executable, "TERM": "xterm
 
 @needs_pyspark
 def test_a_job_saves_its_page_even_if_it_fails(miter, tmp_path):
-    script = "spark.sparkContext.setJobDescription('Totals')\nspark.range(5).count()\nspark.sql('SELECT 1 / 0').show()"
+    script = "spark.sparkContext.setJobDescription('Totals')\nspark.range(5).mapInArrow(iter, 'id long').count()\nspark.sql('SELECT 1 / 0').show()"
     (tmp_path / "job.py").write_text(JOB_START + script)
     done = miter.run("run", "--profile", "p.html", "job.py", cwd=tmp_path, env=JOB_ENVIRONMENT)
     assert done.returncode == 1 and done.stderr.startswith("Profile page: http://localhost:")
@@ -253,6 +253,7 @@ def test_a_job_saves_its_page_even_if_it_fails(miter, tmp_path):
         ("Totals (count at job.py:4)", "finished"),
         ("Totals (show at job.py:5)", "failed"),
     ]
+    assert [run["final"][0]["line"] for run in queries[0]["runs"]] == ["MapInPython", "Result"]
 
 
 @pytest.mark.parametrize("command", ["sql", pytest.param("run", marks=needs_pyspark)])

@@ -39,8 +39,8 @@ function advicePanel(query, plan, view) {
     (node.advice || []).map((text) => html("div.advice", {}, sentence(text), html("div.clip", {}, operatorLink(node, view)))));
   const planning = planningMs(query);
   if (query.state === "finished" && planning > 500 && planning > query.ms / 2)
-    notes.push(html("div.advice", {}, "Most of the time passed before the plan ran: in listing files, finding their " +
-      "schemas or running Python steps. A schema given for CSV or JSON spares a pass over the files."));
+    notes.push(html("div.advice", {}, "Most of the time passed before the plan ran, in listing files, finding their " +
+      "schemas and planning. A schema given for CSV or JSON spares a pass over the files."));
   return notes.length && panel("Advice", null, notes);
 }
 
