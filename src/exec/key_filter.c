@@ -2,6 +2,7 @@
 
 #include "base/cpu.h"
 #include "base/masks.h"
+#include "exec/zeros.h"
 #include "vector/compare.h"
 #include "vector/gather.h"
 
@@ -141,7 +142,7 @@ size_t key_filter_bytes(const KeyFilter *filter) {
 KeyFilter *key_filter_exact(Crew crew, Arena *arena, const Vector *keys, KeyRange range) {
     KeyFilter *filter = filter_new(arena, keys, true, range);
     filter->exact = true;
-    filter->bits = arena_calloc(arena, key_filter_bytes(filter));
+    filter->bits = crew_calloc(crew, arena, key_filter_bytes(filter));
     fill(crew, filter, keys, fill_exact_span);
     return filter;
 }
@@ -157,7 +158,7 @@ const KeyFilter *key_filter_create(Crew crew, Arena *arena, const Vector *keys, 
     uint32_t word_bits = bit_length(bits / 64 | 1);
     if (sizeof(uint64_t) << word_bits > max_bytes) return filter;
     filter->shift = 64 - word_bits;
-    filter->bits = arena_calloc(arena, key_filter_bytes(filter));
+    filter->bits = crew_calloc(crew, arena, key_filter_bytes(filter));
     fill(crew, filter, keys, fill_bloom_span);
     return filter;
 }

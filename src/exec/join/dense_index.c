@@ -4,6 +4,7 @@
  *     words 3 5 5 8  =>  bits 101001, starts 0 1 3 4. */
 #include "base/cpu.h"
 #include "exec/join/index.h"
+#include "exec/zeros.h"
 
 enum { MOST_SLICES = 8, PICK_ROWS = 1024 };
 
@@ -112,11 +113,18 @@ static void group_unordered(Work *work) {
     crew_run_spans(build->crew, build->row_count, rank_span, work);
     bool alone = build->crew.alone || build->row_count <= SPAN_ROWS;
     work->slice_count = alone ? 1 : MIN(build->crew.exec->worker_count, (uint32_t)MOST_SLICES);
-    memset(work->by_rank, 0, build->group_count * sizeof *work->by_rank);
+
     crew_run(build->crew, work->slice_count, sort_slice, work);
     for (uint32_t rank = 1; rank < build->group_count; rank++) work->by_rank[rank] += work->by_rank[rank - 1];
     build->order = arena_array(build->scratch, uint32_t, build->row_count);
     crew_run(build->crew, work->slice_count, sort_slice, work);
+}
+
+static void flag_starts(void *argument, Worker *worker, uint32_t first, uint32_t count) {
+    const Work *work = argument;
+    const uint32_t *starts = work->by_rank;
+    uint8_t *flags = work->build->group_starts;
+    for (size_t rank = first; rank < first + count; rank++) flags[starts[rank]] = 1;
 }
 
 DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool ascending) {
@@ -130,7 +138,8 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
     bool unique = build->group_count == build->row_count;
     if (build->any_row_will_do || (unique && ascending)) return index;
 
-    Work work = {build, index, .by_rank = arena_array(build->arena, uint32_t, build->group_count + 1)};
+    Work work = {build, index,
+                 .by_rank = crew_calloc(build->crew, build->arena, (build->group_count + 1) * sizeof(uint32_t))};
     if (unique || ascending)
         crew_run_spans(build->crew, build->row_count, rank_span, &work);
     else
@@ -141,8 +150,8 @@ DenseIndex *dense_index_build(IndexBuild *build, const KeyFilter *present, bool 
     }
     work.by_rank[build->group_count] = build->row_count;
     index->starts = work.by_rank;
-    build->group_starts = arena_calloc(build->scratch, build->row_count);
-    for (uint32_t rank = 0; rank < build->group_count; rank++) build->group_starts[index->starts[rank]] = 1;
+    build->group_starts = crew_calloc(build->crew, build->scratch, build->row_count);
+    crew_run_spans(build->crew, build->group_count, flag_starts, &work);
     return index;
 }
 

@@ -1,10 +1,12 @@
 /* Builds the index for any words. Rows are first sorted by part, so that each part is filled within the cache. */
 #include "exec/join/hash_lines.h"
+#include "exec/zeros.h"
 
 enum {
     FILL_PERCENT = 72,
     PART_ROWS = 24 * 1024,
     MOST_PART_BITS = 11,
+    DRAFTS_PER_TASK = 16,
     CHUNK_ROWS = 2 * SPAN_ROWS,
 };
 
@@ -88,17 +90,24 @@ static bool scatter_chunk(void *argument, Worker *worker, uint32_t chunk) {
     return true;
 }
 
+/* Threads share this, as it touches each huge page of the drafts for the first time. */
+static bool open_drafts(void *argument, Worker *worker, uint32_t task) {
+    const Work *work = argument;
+    for (uint32_t part = task * DRAFTS_PER_TASK; part < MIN((task + 1) * DRAFTS_PER_TASK, work->part_count); part++) {
+        Arena *arena = arena_create(work->build->scratch);
+        work->drafts[part] = (Draft){arena, arena_array(arena, Entry, work->room_rows),
+                                     .pieces = arena_array(arena, Piece, work->chunk_count)};
+    }
+    return true;
+}
+
 static void sort_by_part(Work *work) {
     IndexBuild *build = work->build;
     uint32_t share = build->row_count / work->part_count;
     work->room_rows = MIN(share + share / 32, build->row_count);
     work->chunk_count = DIVIDE_UP(build->row_count, CHUNK_ROWS);
     work->drafts = arena_array(build->scratch, Draft, work->part_count);
-    for (Draft *draft = work->drafts; draft < work->drafts + work->part_count; draft++) {
-        Arena *arena = arena_create(build->scratch);
-        *draft = (Draft){arena, arena_array(arena, Entry, work->room_rows),
-                         .pieces = arena_array(build->scratch, Piece, work->chunk_count)};
-    }
+    crew_run(build->crew, DIVIDE_UP(work->part_count, DRAFTS_PER_TASK), open_drafts, work);
     crew_run(build->crew, work->chunk_count, scatter_chunk, work);
 }
 
@@ -215,7 +224,7 @@ HashIndex *hash_index_build(IndexBuild *build) {
     }
     if (build->group_count == build->row_count || build->any_row_will_do) return index;
     build->order = arena_array(build->scratch, uint32_t, build->row_count);
-    build->group_starts = arena_calloc(build->scratch, build->row_count);
+    build->group_starts = crew_calloc(build->crew, build->scratch, build->row_count);
     index->starts = work.starts = arena_array(build->arena, uint32_t, build->group_count + 1);
     work.starts[build->group_count] = build->row_count;
     crew_run(build->crew, work.part_count, group_part, &work);

@@ -1,6 +1,7 @@
 #include "exec/join/table.h"
 
 #include "base/cpu.h"
+#include "exec/zeros.h"
 #include "vector/compare.h"
 
 enum {
@@ -29,7 +30,7 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
     const JoinSide *side = join_build(join);
     if (side->keys.count == 0) {
         build->group_count = 1;
-        build->group_starts = arena_calloc(build->scratch, build->row_count);
+        build->group_starts = crew_calloc(build->crew, build->scratch, build->row_count);
         build->group_starts[0] = 1;
         return;
     }
@@ -62,13 +63,26 @@ static void build_index(JoinTable *table, const Join *join, IndexBuild *build, I
     }
 }
 
-static double measure_fan_out(const uint8_t *group_starts, uint32_t row_count) {
-    uint64_t squares = 0;
-    for (uint64_t row = 0, place = 0; row < row_count; row++) {
-        place = (place & (group_starts[row] - UINT64_C(1))) + 1;
-        squares += 2 * place - 1;
+typedef struct Squares {
+    const uint8_t *group_starts;
+    atomic_uint_fast64_t sum;
+} Squares;
+
+static void square_groups(void *argument, Worker *worker, uint32_t first, uint32_t count) {
+    Squares *work = argument;
+    const uint8_t *starts = work->group_starts;
+    uint64_t sum = 0, place = 0; /* A group that crosses spans counts as several, which is near enough. */
+    for (size_t row = first; row < first + count; row++) {
+        place = (place & (starts[row] - UINT64_C(1))) + 1;
+        sum += 2 * place - 1;
     }
-    return (double)squares / row_count;
+    work->sum += sum;
+}
+
+static double measure_fan_out(const IndexBuild *build) {
+    Squares work = {build->group_starts};
+    crew_run_spans(build->crew, build->row_count, square_groups, &work);
+    return (double)work.sum / build->row_count;
 }
 
 typedef struct GroupCheck {
@@ -105,7 +119,7 @@ static void apply_order(JoinTable *table, IndexBuild *build) {
 static void arrange_groups(JoinTable *table, const Join *join, IndexBuild *build) {
     table->group_count = build->group_count;
     table->unique = !build->group_starts;
-    table->fan_out = table->unique ? 1 : measure_fan_out(build->group_starts, build->row_count);
+    table->fan_out = table->unique ? 1 : measure_fan_out(build);
     if (join->terms.bounds.count && table->fan_out >= LEAST_FAN_OUT_FOR_BAND) {
         table->band = band_index_build(join, build, table->rows.batch);
         table->residual = &join->residual_after_band;
@@ -123,7 +137,7 @@ JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, Index
     *table = (JoinTable){rows, .unique = true, .residual = &join->residual};
     table->indexed_count = set_hopeless_aside(crew, join_build(join), &table->rows, scratch);
     uint32_t row_count = table->rows.batch->row_count;
-    if (join_side_is_flagged(join_build(join))) table->matched = arena_calloc(arena, row_count);
+    if (join_side_is_flagged(join_build(join))) table->matched = crew_calloc(crew, arena, row_count);
     if (table->indexed_count) {
         IndexBuild build = {crew, arena, scratch, .row_count = table->indexed_count};
         build_index(table, join, &build, method);
