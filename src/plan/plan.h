@@ -102,7 +102,7 @@ struct Plan {
     const char *name;         /* ALIAS */
     bool all;                 /* INTERSECT, EXCEPT */
 
-    const Plan *anchor, *next_level; /* RECURSION */
+    const Plan *anchor, *next_level; /* RECURSION. Without next_level, anchor is sealed: see optimizer/growth.h. */
 };
 
 /* A node with no input or one. It starts with the input's output. */
