@@ -6,12 +6,18 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "storage/file_system.h"
 
 #define STORE_NAME "_miter_catalog.sqlite"
 #define COLUMNS "database, name, kind, definition, view_database, view_output"
 
-enum { STORE_VERSION = 1, BUSY_POLL_MICROS = 1000 };
+enum { STORE_VERSION = 1, BUSY_POLL_MICROS = 1000, COMMIT_ATTEMPTS = 3, INSISTING_POLLS = 10000 };
+
+typedef struct Change {
+    const char *sql, *const *values;
+    int value_count;
+} Change;
 
 struct Store {
     Query *query;
@@ -20,6 +26,8 @@ struct Store {
     sqlite3_stmt *statement; /* The one that is running. */
     Arena *lock_arena;       /* For a change to a remote file. */
     FolderLock *lock;
+    LIST(Change) changes;
+    bool insists;
 };
 
 static void store_close(void *resource) {
@@ -35,15 +43,16 @@ static void check(const Store *store, int code, int expected) {
     /* SQLite calls a file malformed that the disk cannot read, and does not say why one cannot be opened. */
     bool is_system_fault = errno && errno != ENOENT && errno != EAGAIN;
     const char *reason = is_system_fault ? strerror(errno) : sqlite3_errmsg(store->connection);
-    query_check(store->query);
+    if (!store->insists) query_check(store->query);
     error_raise("CATALOG_FAILURE", "The catalog %s cannot be used: %s.", store->path, reason);
 }
 
-/* Another process's lock goes when it is done or dead, so only cancelling ends the wait. */
+/* Another process's lock goes when it is done or dead, so only cancelling ends the wait. But one who
+ * insists holds a lock for which the other may be waiting. */
 static int wait_for_lock(void *context, int tries) {
     const Store *store = context;
     usleep(BUSY_POLL_MICROS);
-    return !store->query->cancelled;
+    return store->insists ? tries < INSISTING_POLLS : !store->query->cancelled;
 }
 
 static void prepare(Store *store, const char *sql, const char *const *values, int value_count) {
@@ -57,6 +66,12 @@ static void prepare(Store *store, const char *sql, const char *const *values, in
 static void execute(Store *store, const char *sql, const char *const *values, int value_count) {
     prepare(store, sql, values, value_count);
     check(store, sqlite3_step(store->statement), SQLITE_DONE);
+}
+
+static void change(Store *store, const char *sql, const char *const *values, int value_count) {
+    Arena *arena = store->query->arena;
+    list_push(arena, &store->changes, {sql, arena_copy(arena, values, value_count * sizeof *values), value_count});
+    execute(store, sql, values, value_count);
 }
 
 static int read_version(Store *store) {
@@ -118,11 +133,11 @@ Store *store_begin(Query *query, Arena *arena, const char *warehouse) {
     }
     execute(store, "BEGIN IMMEDIATE", NULL, 0);
     if (read_version(store) == STORE_VERSION) return store;
-    execute(store,
-            "CREATE TABLE objects (database TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL, "
-            "definition TEXT NOT NULL, view_database TEXT, view_output TEXT, PRIMARY KEY (database, name))",
-            NULL, 0);
-    execute(store, arena_printf(arena, "PRAGMA user_version = %d", STORE_VERSION), NULL, 0);
+    change(store,
+           "CREATE TABLE objects (database TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL, "
+           "definition TEXT NOT NULL, view_database TEXT, view_output TEXT, PRIMARY KEY (database, name))",
+           NULL, 0);
+    change(store, arena_printf(arena, "PRAGMA user_version = %d", STORE_VERSION), NULL, 0);
     return store;
 }
 
@@ -146,6 +161,7 @@ static void replace_remote(void *argument, const Query *query, Arena *arena) {
 }
 
 void store_commit(Store *store) {
+    if (!store->insists) query_check(store->query);
     execute(store, "COMMIT", NULL, 0);
     if (!store->lock) return;
     Error error;
@@ -154,8 +170,29 @@ void store_commit(Store *store) {
     store->lock = NULL;
 }
 
+static void commit_once(void *store) {
+    store_commit(store);
+}
+
+static void commit_anew(void *argument) {
+    Store *store = argument;
+    if (!sqlite3_get_autocommit(store->connection)) execute(store, "ROLLBACK", NULL, 0);
+    execute(store, "BEGIN IMMEDIATE", NULL, 0);
+    list_each (made, store->changes) execute(store, made->sql, made->values, made->value_count);
+    store_commit(store);
+}
+
+bool store_insist_on_commit(Store *store, Error *error) {
+    store->insists = true;
+    bool ok = error_catch(commit_once, store, error);
+    for (int attempt = 1; !ok && !store->lock && attempt < COMMIT_ATTEMPTS; attempt++)
+        ok = error_catch(commit_anew, store, error);
+    return ok;
+}
+
 static const char *column_text(const Store *store, int column) {
     const char *text = (const char *)sqlite3_column_text(store->statement, column);
+    if (!text && sqlite3_errcode(store->connection) == SQLITE_NOMEM) memory_raise_exhausted("the catalog");
     return text ? arena_strdup(store->query->arena, text) : NULL;
 }
 
@@ -187,9 +224,9 @@ StoreEntryList store_list(Store *store, const char *database) {
 void store_put(Store *store, const StoreEntry *entry) {
     const char *values[] = {entry->database,   entry->name,          entry->kind,
                             entry->definition, entry->view_database, entry->view_output};
-    execute(store, "REPLACE INTO objects (" COLUMNS ") VALUES (?, ?, ?, ?, ?, ?)", values, ARRAY_COUNT(values));
+    change(store, "REPLACE INTO objects (" COLUMNS ") VALUES (?, ?, ?, ?, ?, ?)", values, ARRAY_COUNT(values));
 }
 
 void store_remove(Store *store, const char *database, const char *name) {
-    execute(store, "DELETE FROM objects WHERE database = ? AND name = ?", (const char *[]){database, name}, 2);
+    change(store, "DELETE FROM objects WHERE database = ? AND name = ?", (const char *[]){database, name}, 2);
 }

@@ -22,6 +22,9 @@ Store *store_open(Query *query, Arena *arena, const char *warehouse);
 /* Makes the file if need be, and waits for other writers. Changes are undone unless committed before the arena goes. */
 Store *store_begin(Query *query, Arena *arena, const char *warehouse);
 void store_commit(Store *store);
+/* For a change that must follow one made elsewhere: if the commit fails, it makes the changes anew and tries again.
+ * Cancelling does not stop it. Returns false on an error. */
+bool store_insist_on_commit(Store *store, Error *error);
 
 /* Names are in lower case. Results are on the query's arena. NULL if there is none. */
 const StoreEntry *store_find(Store *store, const char *database, const char *name);

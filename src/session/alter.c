@@ -1,5 +1,6 @@
 /* ALTER TABLE, TRUNCATE and REPAIR. A table's partitions are its folders, so these mostly change those. */
 #include "session/catalog.h"
+#include "session/traces.h"
 #include "session/write.h"
 #include "storage/file_system.h"
 
@@ -89,8 +90,10 @@ void run_add_partitions(const CatalogRun *run) {
         if (unmarked.count == before)
             list_push(query->arena, &new_folders, path_join(query->arena, table->folder, path));
     }
-    list_each (path, new_folders) fs_make_folder(query, query->arena, *path);
+    Traces *traces = traces_create(query, run->scope);
+    traces_make_folders(traces, new_folders);
     if (unmarked.count) change_marks(run, unmarked);
+    traces_keep(traces);
 }
 
 /* The partitions that the statement names. */

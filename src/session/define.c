@@ -7,6 +7,7 @@
 #include "format/metadata.h"
 #include "format/records.h"
 #include "session/catalog.h"
+#include "session/traces.h"
 #include "session/write.h"
 #include "storage/file_system.h"
 
@@ -63,13 +64,10 @@ void run_create_database(const CatalogRun *run) {
     if (exists || strcmp(name, GLOBAL_VIEW_DATABASE) == 0)
         error_raise("SCHEMA_ALREADY_EXISTS", "Cannot create schema `%s` because it already exists.", name);
     put_object(query, store, CATALOG_CREATE_DATABASE, (StoreEntry){name, "", "database"}, &definition, NULL);
-    fs_make_folder(query, query->arena, database_find(query, store, name)->folder);
+    Traces *traces = traces_create(query, run->scope);
+    traces_make_folders(traces, (NameList){&database_find(query, store, name)->folder, 1});
     store_commit(store);
-}
-
-static void mark_unclaimed(const CatalogRun *run, const char *folder) {
-    fs_write(run->query, run->scope, path_join(run->scope, folder, UNCLAIMED_NAME), "", 0);
-    fs_sync(folder);
+    traces_keep(traces);
 }
 
 static bool is_unclaimed(const CatalogRun *run, const char *folder) {
@@ -80,7 +78,7 @@ static bool owns_folder(const CatalogRun *run, const CatalogObject *object) {
     return !object->is_view && !object->definition.location && fs_exists(run->query, run->scope, object->folder);
 }
 
-/* For fs_detached, once the statement has taken effect and must no longer fail. */
+/* For fs_insist, once the statement has taken effect and must no longer fail. */
 static void remove_file(void *path, const Query *query, Arena *arena) {
     fs_remove_file(query, arena, path);
 }
@@ -90,25 +88,40 @@ static void remove_folder(void *path, const Query *query, Arena *arena) {
 }
 
 /* Before the catalog's commit. */
-static void forget_object(const CatalogRun *run, Store *store, const CatalogObject *object) {
+static void forget_object(const CatalogRun *run, Store *store, Traces *traces, const CatalogObject *object) {
     store_remove(store, object->name.database, object->name.name);
-    if (owns_folder(run, object)) mark_unclaimed(run, object->folder);
+    if (owns_folder(run, object)) traces_make_mark(traces, path_join(run->scope, object->folder, UNCLAIMED_NAME));
     cache_forget(run->execution, object_full_name(run->scope, object->name));
 }
 
-/* After it. The files go in one commit, so that a query that has just found the table sees all or none. */
-static void delete_files(const CatalogRun *run, const CatalogObject *object) {
-    if (!owns_folder(run, object)) return;
-    CatalogRun inner = *run;
-    inner.scope = arena_create(run->scope);
-    StagedWrite write = write_nothing(&inner, object->folder, &object->definition);
+typedef struct Deletion {
+    const CatalogObject *object;
+    bool is_emptied; /* So the mark may have gone too. */
+} Deletion;
+
+/* The files go in one commit, so that a query that has just found the table sees all or none. */
+static void delete_unclaimed(void *argument, const Query *query, Arena *arena) {
+    Deletion *deletion = argument;
+    const char *folder = deletion->object->folder;
+    CatalogRun run = {.query = (Query *)query, .scope = arena};
+    if (!owns_folder(&run, deletion->object)) return;
+    StagedWrite write = write_nothing(&run, folder, &deletion->object->definition);
     commit_lock(write.commit);
-    if (is_unclaimed(run, object->folder)) {
-        write_remove_matching(&write, (NameList){0});
-        write_publish(&write);
-        fs_remove_tree(run->query, inner.scope, object->folder);
-    }
-    arena_destroy(inner.scope);
+    if (!is_unclaimed(&run, folder) && (!deletion->is_emptied || folder_has_data(run.query, folder))) return;
+    write_remove_matching(&write, (NameList){0});
+    deletion->is_emptied = true;
+    write_publish(&write);
+    fs_remove_tree(query, arena, folder);
+}
+
+/* After the catalog's commit, so it cannot be cancelled. */
+static void delete_files(const CatalogRun *run, const CatalogObject *object) {
+    Error error;
+    if (object->is_view ||
+        fs_insist(run->query->settings, false, object->folder, delete_unclaimed, &(Deletion){object}, &error))
+        return;
+    error_raise(ERROR_WRITE_NOT_FINISHED, "The table has gone from the catalog, but its files in %s remain. %s",
+                object->folder, error.message);
 }
 
 void run_drop_database(const CatalogRun *run) {
@@ -127,12 +140,14 @@ void run_drop_database(const CatalogRun *run) {
     LIST(const CatalogObject *) objects = {0};
     list_each (entry, entries)
         list_push(query->arena, &objects, object_require(query, store, (ObjectName){name, entry->name}));
-    list_each (object, objects) forget_object(run, store, *object);
+    Traces *traces = traces_create(query, run->scope);
+    list_each (object, objects) forget_object(run, store, traces, *object);
     store_remove(store, name, "");
     store_commit(store);
+    traces_keep(traces);
     list_each (object, objects) delete_files(run, *object);
     /* It stays if it holds anything that was not a managed table's. */
-    fs_detached(query->settings, true, remove_folder, (void *)database->folder, NULL);
+    fs_insist(query->settings, true, database->folder, remove_folder, (void *)database->folder, NULL);
 }
 
 /* False if there is no such table or view. */
@@ -146,8 +161,10 @@ static bool drop_object(const CatalogRun *run, bool is_view) {
     if (object->is_view != is_view)
         error_raise("WRONG_COMMAND_FOR_OBJECT_TYPE", "%s is a %s. Use DROP %s instead.", object_label(query, name),
                     object->entry->kind, is_view ? "TABLE" : "VIEW");
-    forget_object(run, store, object);
+    Traces *traces = traces_create(query, run->scope);
+    forget_object(run, store, traces, object);
     store_commit(store);
+    traces_keep(traces);
     delete_files(run, object);
     return true;
 }
@@ -352,6 +369,26 @@ static void check_folder_free(const CatalogRun *run, const char *folder, const C
         folder);
 }
 
+static void publish(void *write) {
+    write_publish(write);
+}
+
+/* The files come first, so that a new table never shows without them. Once they are committed, the catalog must follow.
+ */
+static void commit_files_and_catalog(StagedWrite *write, Store *store, Traces *traces, bool is_marked) {
+    Error of_files, of_catalog;
+    bool is_finished = error_catch(publish, write, &of_files);
+    if (!is_finished && strcmp(of_files.class_name, ERROR_WRITE_NOT_FINISHED) != 0) error_rethrow(&of_files);
+    traces_keep(traces);
+    if (store_insist_on_commit(store, &of_catalog)) {
+        if (!is_finished) error_rethrow(&of_files);
+        return;
+    }
+    if (is_marked) error_rethrow(&of_catalog);
+    error_raise(ERROR_HALF_DONE, "The new files are in %s, but the catalog does not have their table's definition. %s",
+                write->folder, of_catalog.message);
+}
+
 void run_create_table(const CatalogRun *run) {
     Query *query = run->query;
     ObjectName name = object_name(query, run->statement->name);
@@ -381,18 +418,21 @@ void run_create_table(const CatalogRun *run) {
     old = check_name_free(run, store, name, false);
     if (old && run->statement->if_not_exists) return;
     bool old_has_moved = old && strcmp(old->folder, folder) != 0;
-    if (old_has_moved) forget_object(run, store, old);
+    if (writes) commit_lock(write.commit);
+    Traces *traces = traces_create(query, run->scope);
+    if (old_has_moved) forget_object(run, store, traces, old);
     put_table(query, store, name, &definition);
     if (writes) {
-        commit_lock(write.commit);
+        const char *mark = path_join(query->arena, folder, UNCLAIMED_NAME);
         check_folder_free(run, folder, old);
         write_remove_matching(&write, (NameList){0});
-        if (is_managed && !old) mark_unclaimed(run, folder);
-        write_publish(&write);
+        if (is_managed && !old) traces_make_mark(traces, mark);
+        commit_files_and_catalog(&write, store, traces, is_managed && !old);
+        fs_insist(query->settings, true, mark, remove_file, (void *)mark, NULL);
+    } else {
+        store_commit(store);
+        traces_keep(traces);
     }
-    const char *mark = path_join(query->arena, folder, UNCLAIMED_NAME);
-    store_commit(store);
-    if (writes) fs_detached(query->settings, true, remove_file, (void *)mark, NULL);
     if (old_has_moved) delete_files(run, old);
 }
 

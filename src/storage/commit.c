@@ -17,7 +17,7 @@
 /* On a store, a staging folder that has gained no file for this long is a dead writer's. */
 #define DEAD_STAGING_NANOS (NANOS_PER_SECOND * 24 * 3600)
 
-enum { FINISH_ATTEMPTS = 3, S3_MAX_KEY_BYTES = 1024 };
+enum { S3_MAX_KEY_BYTES = 1024 };
 
 struct StagedFile {
     Commit *commit;
@@ -112,7 +112,7 @@ static void finish_pending_above(const Commit *commit) {
 static bool make_local_staging(Commit *commit, Arena *scratch) {
     const char *folder = commit->record.folder;
     arena_reset(scratch);
-    commit->made_folder = local_make_folder(scratch, folder);
+    commit->made_folder |= local_make_folder(scratch, folder);
     FolderLock *lock = fs_lock(commit->query, scratch, folder);
     if (!lock) return false;
     apply_pending(commit->query, scratch, folder, lock);
@@ -388,9 +388,7 @@ void commit_publish(Commit *commit) {
     if (!is_placed)
         error_raise(ERROR_WRITE_NOT_FINISHED, "The write to %s is committed either wholly or not at all. %s",
                     commit->record.folder, error.message);
-    /* Requests to a store have been tried often enough. */
-    for (int left = commit->uploads ? 1 : FINISH_ATTEMPTS; left > 0; left--)
-        if (fs_detached(settings, false, finish, commit, &error)) return;
+    if (fs_insist(settings, false, commit->staging, finish, commit, &error)) return;
     error_raise(ERROR_WRITE_NOT_FINISHED, "The write to %s is committed; the next reader or writer finishes it. %s",
                 commit->record.folder, error.message);
 }

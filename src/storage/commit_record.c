@@ -137,7 +137,7 @@ void record_apply(const Query *query, Arena *arena, const CommitRecord *record, 
         sync_touched_folders(query, arena, record);
     folder_lock_check(lock);
     fs_remove_file(query, arena, path_join(arena, record->folder, COMMIT_RECORD_NAME));
-    fs_detached(query->settings, true, remove_staging, (void *)steps.staging, NULL);
+    fs_insist(query->settings, true, steps.staging, remove_staging, (void *)steps.staging, NULL);
 }
 
 static int compare_names(const void *a, const void *b) {

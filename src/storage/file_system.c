@@ -139,6 +139,14 @@ bool fs_detached(const Settings *settings, bool briefly, DetachedBody body, void
     return ok;
 }
 
+bool fs_insist(const Settings *settings, bool briefly, const char *path, DetachedBody body, void *argument,
+               Error *error) {
+    enum { LOCAL_ATTEMPTS = 3 };
+    for (int left = path_is_remote(path) ? 1 : LOCAL_ATTEMPTS; left > 0; left--)
+        if (fs_detached(settings, briefly, body, argument, error)) return true;
+    return false;
+}
+
 void fs_tasks_run(Query *query, bool is_remote, uint32_t count, TaskBody body, void *argument) {
     if (is_remote)
         io_run(query, count, body, argument);

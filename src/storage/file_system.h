@@ -70,6 +70,9 @@ void fs_sync(const char *path);
  * what must be finished once begun. With `briefly`, requests are hardly retried. `error` is optional. */
 typedef void (*DetachedBody)(void *argument, const Query *query, Arena *arena);
 bool fs_detached(const Settings *settings, bool briefly, DetachedBody body, void *argument, Error *error);
+/* As fs_detached, but a body that fails on a local path runs again, as a store's requests do by themselves. */
+bool fs_insist(const Settings *settings, bool briefly, const char *path, DetachedBody body, void *argument,
+               Error *error);
 
 /* As tasks_run, for tasks that read files: if those are remote, far more run at once, and `worker` means nothing. */
 void fs_tasks_run(Query *query, bool is_remote, uint32_t count, TaskBody body, void *argument);

@@ -210,8 +210,8 @@ static Buffer read_whole(const Query *query, Arena *arena, const char *path) {
 
 bool local_make_folder(Arena *scratch, const char *path) {
     if (mkdir(path, 0777) == 0) return true;
-    const char *parent = path_parent(scratch, path);
-    if (errno == ENOENT && strcmp(parent, path) != 0) {
+    const char *parent = errno == ENOENT ? path_parent(scratch, path) : path;
+    if (strcmp(parent, path) != 0) {
         local_make_folder(scratch, parent);
         if (mkdir(path, 0777) == 0) return true;
     }

@@ -74,8 +74,8 @@ uint64_t observe_tables(void) {
     uint64_t hash = 0;
     for (size_t i = 0; i < ARRAY_COUNT(probes); i++) {
         Outcome outcome = observe_sql(session, probes[i]);
-        const char *class_name = outcome.error.error_class;
-        hash = hash_combine(hash, outcome.ok ? outcome.rows : hash_bytes(class_name, strlen(class_name)));
+        bool is_damaged = strstr(outcome.error.error_class, "FAIL") != NULL; /* Other errors say that there is none. */
+        hash = hash_combine(hash_combine(hash, outcome.rows), outcome.ok + 2 * is_damaged);
     }
     miter_close(session);
     return hash;

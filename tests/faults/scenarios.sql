@@ -159,6 +159,10 @@ CREATE DATABASE db
 CREATE DATABASE other;
 CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, id % 2 AS p FROM range(10)
 
+-- catalog-create-external-table
+CREATE DATABASE other;
+CREATE TABLE t USING parquet LOCATION 'out' AS SELECT id FROM range(10)
+
 -- catalog-replace-table
 CREATE TABLE t USING parquet AS SELECT id FROM range(10);
 CREATE OR REPLACE TABLE t USING json AS SELECT 'new' AS s
