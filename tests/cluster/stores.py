@@ -129,7 +129,7 @@ class Hdfs(Store):
         if status == 307:
             target = urlsplit(location)
             status, _, content = self._send(target.port, method, f"{target.path}?{target.query}", body)
-        assert status < 300 or status == 404, content
+        assert status < 300 or status == 404, (status, content)
         return None if status == 404 else content
 
     @staticmethod

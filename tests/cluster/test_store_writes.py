@@ -57,7 +57,7 @@ def test_each_format(store, format_name):
 
 
 def test_a_large_file_survives_faults(store, proxy, tmp_path):
-    count, seen = 4_500_000, set()
+    count, seen = 2_500_000, set()
 
     def rule(request):
         is_first = request.target not in seen
@@ -65,9 +65,9 @@ def test_a_large_file_survives_faults(store, proxy, tmp_path):
         return Fault.LOSE if is_first and is_change(request) and not request.target.endswith("uploads=") else None
 
     proxy.rule = rule
-    query = f"SELECT /*+ COALESCE(1) */ id * 2654435761 v FROM range({count})"
+    query = f"SELECT /*+ COALESCE(1) */ id v, xxhash64(id) noise FROM range({count})"
     rows(store.through(proxy), f"INSERT OVERWRITE DIRECTORY '$/t' USING parquet OPTIONS (compression 'none') {query}")
-    values = as_others_read(store, "t", tmp_path)["v"].to_numpy() // 2654435761
+    values = as_others_read(store, "t", tmp_path)["v"].to_numpy()
     assert (len(values), values.sum(), debris(store)) == (count, count * (count - 1) // 2, [])
     assert store.url("").startswith("hdfs") or any("partNumber=2" in request.target for request in proxy.requests)
 
