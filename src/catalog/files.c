@@ -230,7 +230,7 @@ const Table *table_open_spec(Query *query, const TableSpec *spec) {
     file_options_check(spec->format, spec->options);
     ListingOptions options = listing_options(arena, spec);
     Snapshot *snapshot = arena_new(arena, Snapshot);
-    snapshot->query = query;
+    *snapshot = (Snapshot){.query = query, .confirm = spec->confirm, .context = spec->context};
     set_keys(snapshot, spec, options);
     for (const Snapshot *other = query->snapshots; other; other = other->next) {
         if (strcmp(other->table_key, snapshot->table_key) == 0) return other->table;

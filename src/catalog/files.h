@@ -18,6 +18,9 @@ typedef struct TableSpec {
     bool in_catalog;
     uint32_t partition_field_count;
     NameList excluded; /* The folders of partitions that were dropped but not deleted. */
+    /* Optional. Called once the files are chosen, to raise ERROR_FILE_CHANGED if the definition is no longer theirs. */
+    void (*confirm)(Query *query, const void *context);
+    const void *context;
 } TableSpec;
 
 const Table *table_open_spec(Query *query, const TableSpec *spec);

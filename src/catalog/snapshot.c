@@ -150,10 +150,16 @@ static void add_files(Arena *arena, const Partition *partition, const Vector **v
     }
 }
 
+static void pin(Snapshot *snapshot, Arena *scratch, ListingWalk walk, Pruning *pruning) {
+    listing_pin(snapshot->listing, scratch, walk, pruning);
+    if (snapshot->confirm) snapshot->confirm(snapshot->query, snapshot->context);
+    snapshot->confirm = NULL;
+}
+
 FileSelection snapshot_select(Query *query, const Table *table, PartitionFilter filter) {
     Arena *arena = query->arena, *scratch = arena_create(arena);
     Pruning pruning = pruning_start(query, table, filter);
-    listing_pin(table->snapshot->listing, scratch, walk_selected, &pruning);
+    pin(table->snapshot, scratch, walk_selected, &pruning);
 
     FolderList folders = {0};
     list_each (partition, pruning.partitions) list_push(scratch, &folders, partition->folder);
@@ -228,7 +234,7 @@ const Expr *snapshot_extreme(Query *query, const Table *table, PartitionFilter f
     pruning.extreme_level = field - table_data_fields(table).count;
     pruning.wants_greatest = greatest;
     Arena *scratch = arena_create(query->arena);
-    listing_pin(table->snapshot->listing, scratch, walk_extreme, &pruning);
+    pin(table->snapshot, scratch, walk_extreme, &pruning);
     const Expr *value = pruning.extreme ? expr_literal(query->arena, pruning.extreme, 0)
                                         : expr_null(query->arena, table->fields.items[field].type);
     arena_destroy(scratch);

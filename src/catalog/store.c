@@ -1,4 +1,4 @@
-/* A catalog on S3 or HDFS is the same file. It is read whole into memory; a change holds the warehouse's lock, and
+/* A catalog on S3 or HDFS is the same file. It is read whole into memory; a change holds a lock beside it, and
  * replaces the file in one step. */
 #include "catalog/store.h"
 
@@ -10,6 +10,8 @@
 #include "storage/file_system.h"
 
 #define STORE_NAME "_miter_catalog.sqlite"
+/* On a store, for the lock and for drafts. */
+#define WORK_FOLDER_NAME "_miter_catalog.work"
 #define COLUMNS "database, name, kind, definition, view_database, view_output"
 
 enum { STORE_VERSION = 1, BUSY_POLL_MICROS = 1000, COMMIT_ATTEMPTS = 3, INSISTING_POLLS = 10000 };
@@ -125,7 +127,7 @@ Store *store_begin(Query *query, Arena *arena, const char *warehouse) {
     Store *store = store_new(query, arena, warehouse);
     if (path_is_remote(warehouse)) {
         store->lock_arena = arena_create(arena);
-        store->lock = fs_lock(query, store->lock_arena, warehouse);
+        store->lock = fs_lock(query, store->lock_arena, path_join(arena, warehouse, WORK_FOLDER_NAME));
         connect_remote(store, arena);
     } else {
         fs_make_folder(query, arena, warehouse);
@@ -154,7 +156,7 @@ static void replace_remote(void *argument, const Query *query, Arena *arena) {
     check(store, *bytes ? SQLITE_OK : SQLITE_NOMEM, SQLITE_OK);
     char uuid[UUID_TEXT_BYTES];
     random_uuid(uuid);
-    const char *draft = arena_printf(arena, "%s.%s", store->path, uuid);
+    const char *draft = arena_printf(arena, "%s/" WORK_FOLDER_NAME "/%s", path_parent(arena, store->path), uuid);
     fs_write(query, arena, draft, *bytes, (size_t)length);
     folder_lock_check(store->lock);
     fs_move(query, arena, draft, store->path);
@@ -203,8 +205,12 @@ static StoreEntryList select_entries(Store *store, const char *sql, const char *
     int code;
     while ((code = sqlite3_step(store->statement)) == SQLITE_ROW) {
         list_push(store->query->arena, &entries,
-                  {column_text(store, 0), column_text(store, 1), column_text(store, 2), column_text(store, 3),
-                   column_text(store, 4), column_text(store, 5)});
+                  {column_text(store, 0),
+                   column_text(store, 1),
+                   column_text(store, 2),
+                   column_text(store, 3),
+                   column_text(store, 4),
+                   {column_text(store, 5)}});
     }
     check(store, code, SQLITE_DONE);
     return entries;

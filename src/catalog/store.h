@@ -11,7 +11,10 @@ typedef struct StoreEntry {
     const char *kind; /* database, table or view. */
     const char *definition;
     const char *view_database; /* Where a view's unqualified names are looked up. */
-    const char *view_output;   /* The columns that a view's query had, written as one qualified name; or NULL. */
+    union {
+        const char *view_output; /* The columns that a view's query had, written as one qualified name; or NULL. */
+        const char *revision;    /* Of a table: differs each time that it is stored. Optional. */
+    };
 } StoreEntry;
 typedef LIST(StoreEntry) StoreEntryList;
 

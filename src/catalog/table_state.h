@@ -17,6 +17,8 @@ typedef struct Snapshot {
     const char *schema_path;     /* The one file that gave the schema; NULL if it was given or merged. */
     struct Estimates *estimates;
     bool is_delta;
+    void (*confirm)(Query *query, const void *context); /* From the TableSpec; NULL once it has been called. */
+    const void *context;
 } Snapshot;
 
 static inline FieldList table_data_fields(const Table *table) {

@@ -7,8 +7,7 @@
 #include "format/metadata.h"
 #include "format/records.h"
 #include "session/catalog.h"
-#include "session/traces.h"
-#include "session/write.h"
+#include "session/replacement.h"
 #include "storage/file_system.h"
 
 /* Lies in a managed table's folder while the catalog and the folder may disagree. If a crash leaves it there without
@@ -37,7 +36,10 @@ static void put_object(Query *query, Store *store, CatalogAction action, StoreEn
 }
 
 static void put_table(Query *query, Store *store, ObjectName name, const ObjectDefinition *definition) {
-    put_object(query, store, CATALOG_CREATE_TABLE, (StoreEntry){name.database, name.name, "table"}, definition, NULL);
+    char revision[UUID_TEXT_BYTES];
+    random_uuid(revision);
+    StoreEntry entry = {name.database, name.name, "table", .revision = arena_strdup(query->arena, revision)};
+    put_object(query, store, CATALOG_CREATE_TABLE, entry, definition, NULL);
 }
 
 /* Moves the option `path` there, and makes it absolute. */
@@ -139,7 +141,7 @@ void run_drop_database(const CatalogRun *run) {
                     "Cannot drop the schema `%s` because it contains objects. Add CASCADE to drop them too.", name);
     LIST(const CatalogObject *) objects = {0};
     list_each (entry, entries)
-        list_push(query->arena, &objects, object_require(query, store, (ObjectName){name, entry->name}));
+        list_push(query->arena, &objects, object_find_stored(query, store, (ObjectName){name, entry->name}));
     Traces *traces = traces_create(query, run->scope);
     list_each (object, objects) forget_object(run, store, traces, *object);
     store_remove(store, name, "");
@@ -154,9 +156,9 @@ void run_drop_database(const CatalogRun *run) {
 static bool drop_object(const CatalogRun *run, bool is_view) {
     Query *query = run->query;
     ObjectName name = object_name(query, run->statement->name);
-    if (!object_find(query, catalog_read(query, run->scope), name)) return false;
+    if (!object_find_stored(query, catalog_read(query, run->scope), name)) return false;
     Store *store = catalog_change(query, run->scope);
-    const CatalogObject *object = object_find(query, store, name);
+    const CatalogObject *object = object_find_stored(query, store, name);
     if (!object) return false;
     if (object->is_view != is_view)
         error_raise("WRONG_COMMAND_FOR_OBJECT_TYPE", "%s is a %s. Use DROP %s instead.", object_label(query, name),
@@ -353,7 +355,7 @@ static ObjectDefinition definition_without_query(const CatalogRun *run) {
 
 /* What the name stands for now, if the statement may replace or keep it; else raises. */
 static const CatalogObject *check_name_free(const CatalogRun *run, Store *store, ObjectName name, bool is_view) {
-    const CatalogObject *old = object_find(run->query, store, name);
+    const CatalogObject *old = object_find_stored(run->query, store, name);
     if (old && !run->statement->if_not_exists && !(run->statement->replace && old->is_view == is_view))
         error_raise("TABLE_OR_VIEW_ALREADY_EXISTS", "Cannot create table or view %s because it already exists.",
                     object_label(run->query, name));
@@ -389,6 +391,17 @@ static void commit_files_and_catalog(StagedWrite *write, Store *store, Traces *t
                 write->folder, of_catalog.message);
 }
 
+/* The statement takes effect with the commit of the files, even if the catalog then cannot be written. */
+static void replace_in_place(StagedWrite *write, Store *store, Traces *traces, const CatalogObject *old) {
+    write_remove_matching(write, (NameList){0});
+    replacement_add(write, traces, old->entry, store_find(store, old->name.database, old->name.name)->definition);
+    Error error;
+    bool is_finished = error_catch(publish, write, &error);
+    if (is_finished || strcmp(error.class_name, ERROR_WRITE_NOT_FINISHED) == 0) traces_keep(traces);
+    if (!is_finished) error_rethrow(&error);
+    if (store_insist_on_commit(store, &error)) replacement_forget(write->query, write->folder);
+}
+
 void run_create_table(const CatalogRun *run) {
     Query *query = run->query;
     ObjectName name = object_name(query, run->statement->name);
@@ -422,6 +435,10 @@ void run_create_table(const CatalogRun *run) {
     Traces *traces = traces_create(query, run->scope);
     if (old_has_moved) forget_object(run, store, traces, old);
     put_table(query, store, name, &definition);
+    if (writes && old && !old_has_moved) {
+        replace_in_place(&write, store, traces, old);
+        return;
+    }
     if (writes) {
         const char *mark = path_join(query->arena, folder, UNCLAIMED_NAME);
         check_folder_free(run, folder, old);
@@ -480,7 +497,7 @@ void run_create_stored_view(const CatalogRun *run) {
     database_require(query, store, name.database);
     if (check_name_free(run, store, name, true) && run->statement->if_not_exists) return;
     StoreEntry entry = {
-        name.database, name.name, "view", NULL, database_name(query, (NameList){0}), output_names(query, output)};
+        name.database, name.name, "view", NULL, database_name(query, (NameList){0}), {output_names(query, output)}};
     put_object(query, store, CATALOG_CREATE_VIEW, entry, &definition, run->statement->query_text);
     store_commit(store);
 }

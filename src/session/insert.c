@@ -111,7 +111,8 @@ static const CatalogObject *insert_target(const CatalogRun *run) {
     bool names_format = false;
     for (FileFormat format = FORMAT_PARQUET; name.count == 2 && format <= FORMAT_TEXT; format++)
         names_format |= strcasecmp(name.items[0], file_format_name(format)) == 0;
-    if (names_format && !object_find(run->query, store, object_name(run->query, name))) return files_as_table(run);
+    if (names_format && !object_find_stored(run->query, store, object_name(run->query, name)))
+        return files_as_table(run);
     return table_require(run, store);
 }
 

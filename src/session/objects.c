@@ -9,6 +9,7 @@
 #include "eval/eval.h"
 #include "format/metadata.h"
 #include "func/func.h"
+#include "session/replacement.h"
 #include "storage/file_system.h"
 
 static const char *lower_case(Arena *arena, const char *text) {
@@ -102,7 +103,7 @@ CatalogObject *database_require(Query *query, Store *store, const char *name) {
     return database;
 }
 
-CatalogObject *object_find(Query *query, Store *store, ObjectName name) {
+CatalogObject *object_find_stored(Query *query, Store *store, ObjectName name) {
     const StoreEntry *entry = name.name[0] ? store_find(store, name.database, name.name) : NULL;
     if (!entry) return NULL;
     CatalogObject *object = object_parse(query, entry);
@@ -110,6 +111,17 @@ CatalogObject *object_find(Query *query, Store *store, ObjectName name) {
         object->folder =
             object_folder(query, &object->definition, database_require(query, store, name.database)->folder, name.name);
     return object;
+}
+
+CatalogObject *object_find(Query *query, Store *store, ObjectName name) {
+    CatalogObject *stored = object_find_stored(query, store, name);
+    const char *definition = stored && !stored->is_view ? replacement_find(query, stored->folder, stored->entry) : NULL;
+    if (!definition) return stored;
+    StoreEntry *entry = arena_copy(query->arena, stored->entry, sizeof *entry);
+    entry->definition = definition;
+    CatalogObject *table = object_parse(query, entry);
+    table->folder = stored->folder;
+    return table;
 }
 
 CatalogObject *object_require(Query *query, Store *store, ObjectName name) {
@@ -218,6 +230,16 @@ PartitionFolderList object_partitions(Query *query, const CatalogObject *table, 
     return matching;
 }
 
+static void confirm_definition(Query *query, const void *context) {
+    const CatalogObject *table = context;
+    Arena *scope = arena_create(query->arena);
+    const CatalogObject *now = object_find(query, catalog_read(query, scope), table->name);
+    arena_destroy(scope);
+    if (!now || strcmp(now->entry->definition, table->entry->definition) != 0)
+        error_raise(ERROR_FILE_CHANGED, "The table %s was redefined while the query read it.",
+                    object_label(query, table->name));
+}
+
 const Table *object_open(Query *query, const CatalogObject *table) {
     Arena *arena = query->arena;
     FieldList fields = object_fields(arena, &table->definition);
@@ -226,6 +248,8 @@ const Table *object_open(Query *query, const CatalogObject *table) {
                       .options = table->definition.options,
                       .schema = &fields,
                       .in_catalog = true,
+                      .confirm = confirm_definition,
+                      .context = table,
                       .excluded = dropped_folders(query, table),
                       .partition_field_count = table->definition.partition_columns.count};
     list_push(arena, &spec.paths, table->folder);

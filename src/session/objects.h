@@ -55,6 +55,8 @@ Store *catalog_change(Query *query, Arena *scope);
 /* NULL if there is none. */
 CatalogObject *database_find(Query *query, Store *store, const char *name);
 CatalogObject *object_find(Query *query, Store *store, ObjectName name);
+/* The same from the catalog alone, though a table's folder may overrule its definition (session/replacement.h). */
+CatalogObject *object_find_stored(Query *query, Store *store, ObjectName name);
 /* These raise Spark's errors instead. */
 CatalogObject *database_require(Query *query, Store *store, const char *name);
 CatalogObject *object_require(Query *query, Store *store, ObjectName name);

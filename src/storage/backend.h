@@ -16,6 +16,8 @@ typedef struct Backend {
     void (*remove_tree)(const Query *query, Arena *arena, const char *path);
     /* Stores only. False if the file is no longer the one that its status describes. */
     bool (*read_range)(const Query *query, Arena *arena, const File *file, uint64_t offset, size_t length, void *out);
+    /* Stores only. The entries whose names start so, without paging through the others. */
+    FolderContent (*list_matching)(const Query *query, Arena *arena, const char *path, const char *start);
 } Backend;
 
 extern const Backend local_backend, s3_backend, webhdfs_backend;

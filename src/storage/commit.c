@@ -11,7 +11,6 @@
 #include "base/names.h"
 #include "storage/commit_record.h"
 #include "storage/local.h"
-#include "storage/lock.h"
 #include "storage/uploads.h"
 
 /* On a store, a staging folder that has gained no file for this long is a dead writer's. */
@@ -83,9 +82,7 @@ static void clear_dead_remote_staging(const Commit *commit, Arena *arena, Folder
 static void remove_remote_traces(void *argument, const Query *query, Arena *arena) {
     const Commit *commit = argument;
     fs_remove_tree(query, arena, commit->staging);
-    if (!commit->made_folder) return;
-    fs_remove_folder(query, arena, path_join(arena, commit->record.folder, CLAIMS_NAME));
-    fs_remove_folder(query, arena, commit->record.folder);
+    if (commit->made_folder) fs_remove_folder(query, arena, commit->record.folder);
 }
 
 static void abandon(void *resource) {

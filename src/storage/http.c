@@ -13,6 +13,8 @@
 enum {
     /* How soon a cancelled query is noticed. */
     POLL_MILLIS = 20,
+    /* A change that was sent is awaited this long even so, lest it take effect after the cleanup. */
+    GRACE_NANOS = 2000 * 1000 * 1000,
     FIRST_PAUSE_MICROS = 50 * 1000,
     LONGEST_PAUSE_MICROS = 5 * 1000 * 1000,
     TRANSFER_BUFFER_BYTES = 256 << 10,
@@ -168,7 +170,9 @@ static CURLcode perform(const Libraries *curl, const Query *query, const Client 
     for (int running, left; curl->curl_multi_perform_(client->multi, &running) == CURLM_OK;) {
         const CURLMsg *done = running ? NULL : curl->curl_multi_info_read_(client->multi, &left);
         if (done) code = done->data.result;
-        if (!running || is_stopped(query) || clock_nanos() - transfer->moved_nanos > patience) break;
+        bool is_sent_change = transfer->request->method[0] == 'P' && transfer->sent == transfer->request->body_length;
+        if (is_stopped(query)) patience = is_sent_change ? MIN(patience, (int64_t)GRACE_NANOS) : -1;
+        if (!running || clock_nanos() - transfer->moved_nanos > patience) break;
         curl->curl_multi_poll_(client->multi, NULL, 0, POLL_MILLIS, NULL);
     }
     curl->curl_multi_remove_handle_(client->multi, client->easy);
@@ -182,6 +186,7 @@ static bool is_transient_failure(CURLcode code) {
 
 HttpResponse http_send(const Query *query, Arena *arena, HttpRequest request) {
     const Libraries *curl = libraries();
+    query_check(query);
     HttpResponse response = {.body = {arena}};
     if (strncasecmp(request.url, "http://", 7) != 0 && strncasecmp(request.url, "https://", 8) != 0)
         return (HttpResponse){.failure = "its address starts with neither http:// nor https://", .headers = ""};

@@ -363,6 +363,14 @@ FolderList listing_roots(const Listing *listing) {
     return listing->top.folders;
 }
 
+/* An empty one may have been emptied after its parent was listed, and after a successor had come. */
+static bool has_empty_folder(const Folder *folder) {
+    list_each (child, folder->folders)
+        if ((*child)->listed && !(*child)->is_file && ((*child)->entries.count == 0 || has_empty_folder(*child)))
+            return true;
+    return false;
+}
+
 /* Whether the entries are the folder's, but for folders that have come and unlisted ones that have gone. */
 static bool keeps_what_was_seen(const Folder *folder, FolderEntryList entries) {
     uint32_t next = 0, child = 0;
@@ -392,8 +400,7 @@ static bool folder_is_unchanged(Listing *listing, Folder *folder, const FolderCo
     bool same = entries.count == folder->entries.count;
     for (uint32_t i = 0; same && i < entries.count; i++)
         same = same_entry(&entries.items[i], &folder->entries.items[i]);
-    /* A folder that has only gained its first folders was being filled. */
-    same = same || (is_lenient && folder->entries.count && keeps_what_was_seen(folder, entries));
+    same = same || (is_lenient && keeps_what_was_seen(folder, entries));
     same &= stamp == folder->stamp;
     if (!same && !listing->pinned_nanos) set_entries(listing, folder, entries);
     if (!same && listing->pinned_nanos) folder->changed_nanos = 0;
@@ -412,6 +419,7 @@ static void collect_listed(Arena *arena, const Folder *parent, FolderList *liste
 static bool remote_tree_is_unchanged(Listing *listing, bool is_lenient) {
     Arena *arena = arena_create(listing->arena), *answers = arena_create(arena);
     bool same = folder_is_unchanged(listing, &listing->top, NULL, false);
+    is_lenient = is_lenient && !has_empty_folder(&listing->top);
     FolderList listed = {0};
     collect_listed(arena, &listing->top, &listed);
     const FolderContent *contents = NULL;

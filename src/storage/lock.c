@@ -1,5 +1,5 @@
-/* A local folder is locked with flock. On a store, a writer puts a claim of its own in a hidden folder and lists that
- * folder. If no other claim is there it holds the lock; otherwise it takes its claim back and tries again later. Of
+/* A local folder is locked with flock. On a store, a writer puts a hidden claim of its own in the folder and lists the
+ * claims. If no other is there it holds the lock; otherwise it takes its claim back and tries again later. Of
  * two writers, the one that lists last sees the other, so this needs consistent listings and nothing more: no
  * conditional write, and every request may be repeated.
  *
@@ -11,8 +11,12 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "storage/backend.h"
 #include "storage/http.h"
 #include "storage/local.h"
+
+/* Its writer's lease in seconds and a UUID follow. */
+#define CLAIM_PREFIX ".miter-lock-"
 
 enum { RENEWALS_PER_LEASE = 5, MOST_DOUBLINGS = 4 };
 
@@ -35,13 +39,18 @@ static int64_t uptime_nanos(void) {
     return now.tv_sec * NANOS_PER_SECOND + now.tv_nsec;
 }
 
-/* A claim's name starts with its writer's lease. The store gives both times in whole seconds. */
+static FolderContent list_claims(const Query *query, Arena *arena, const char *folder) {
+    return backend_of(folder)->list_matching(query, arena, folder, CLAIM_PREFIX);
+}
+
+/* The store gives both times in whole seconds. */
 static bool is_live(const FolderEntry *claim) {
-    return claim->status && claim->status->age_nanos / NANOS_PER_SECOND <= strtoll(claim->name, NULL, 10);
+    return claim->status &&
+           claim->status->age_nanos / NANOS_PER_SECOND <= strtoll(claim->name + strlen(CLAIM_PREFIX), NULL, 10);
 }
 
 bool lock_is_claimed(const Query *query, Arena *arena, const char *folder) {
-    FolderContent claims = fs_list(query, arena, path_join(arena, folder, CLAIMS_NAME));
+    FolderContent claims = list_claims(query, arena, folder);
     list_each (claim, claims.entries)
         if (is_live(claim)) return true;
     return false;
@@ -94,15 +103,14 @@ static bool try_claim(const Query *query, Arena *scratch, FolderLock *lock) {
     lock->valid_until_nanos = end_of_validity(lock);
     lock->is_claimed = true;
     write_claim(lock, query, scratch);
-    const char *folder = path_parent(scratch, lock->claim);
-    FolderContent claims = fs_list(query, scratch, folder);
+    FolderContent claims = list_claims(query, scratch, lock->folder);
     bool is_alone = folder_find(claims, path_name(lock->claim));
     list_each (claim, claims.entries) {
         if (strcmp(claim->name, path_name(lock->claim)) == 0 || claim->is_folder) continue;
         if (is_live(claim))
             is_alone = false;
         else
-            fs_remove_file(query, scratch, path_join(scratch, folder, claim->name));
+            fs_remove_file(query, scratch, path_join(scratch, lock->folder, claim->name));
     }
     if (is_alone && uptime_nanos() < lock->valid_until_nanos) return true;
     remove_claim(lock, query, scratch);
@@ -118,7 +126,7 @@ FolderLock *fs_lock(const Query *query, Arena *arena, const char *folder) {
     char uuid[UUID_TEXT_BYTES];
     random_uuid(uuid);
     lock->claim =
-        arena_printf(arena, "%s/" CLAIMS_NAME "/%d-%s", folder, (int)query->settings->storage_lease_seconds, uuid);
+        arena_printf(arena, "%s/" CLAIM_PREFIX "%d-%s", folder, (int)query->settings->storage_lease_seconds, uuid);
     arena_on_release(arena, release, lock);
     Arena *scratch = arena_create(arena);
     for (uint32_t tries = 0; !try_claim(query, scratch, lock);) {

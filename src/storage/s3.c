@@ -50,8 +50,9 @@ static const char *url_decode(Arena *arena, const char *text) {
 
 typedef struct KeyListing {
     const char *path, *prefix;
-    bool is_deep;   /* All keys below, with slashes in their names, and no folders. */
-    uint32_t limit; /* 0 for all. */
+    bool is_deep;      /* All keys below, with slashes in their names, and no folders. */
+    uint32_t limit;    /* 0 for all. */
+    const char *start; /* Of the names. Optional. */
     FolderContent content;
 } KeyListing;
 
@@ -98,7 +99,8 @@ static FolderContent list_keys(const Query *query, Arena *arena, KeyListing list
         if (*token) buffer_printf(&parameters, "continuation-token=%s&", url_encode(scratch, token, false));
         buffer_printf(&parameters, "%sencoding-type=url&list-type=2&", listing.is_deep ? "" : "delimiter=%2F&");
         if (listing.limit) buffer_printf(&parameters, "max-keys=%u&", listing.limit);
-        buffer_printf(&parameters, "prefix=%s", url_encode(scratch, listing.prefix, false));
+        buffer_printf(&parameters, "prefix=%s%s", url_encode(scratch, listing.prefix, false),
+                      url_encode(scratch, listing.start ? listing.start : "", false));
         request.parameters = buffer_text(&parameters);
         HttpResponse response = s3_send(query, scratch, request);
         XmlElementList page = s3_parse(scratch, &response);
@@ -117,6 +119,10 @@ static FolderContent list_keys(const Query *query, Arena *arena, KeyListing list
 
 static FolderContent list_folder(const Query *query, Arena *arena, const char *path) {
     return list_keys(query, arena, (KeyListing){path});
+}
+
+static FolderContent list_matching(const Query *query, Arena *arena, const char *path, const char *start) {
+    return list_keys(query, arena, (KeyListing){path, .start = start});
 }
 
 static bool stat_folder(const Query *query, Arena *arena, const char *path, FileStatus *status) {
@@ -336,4 +342,4 @@ static void remove_tree(const Query *query, Arena *arena, const char *path) {
 }
 
 const Backend s3_backend = {stat_path, list_folder, read_whole,    write_whole, make_folder, move_file,
-                            move_tree, remove_file, remove_folder, remove_tree, read_range};
+                            move_tree, remove_file, remove_folder, remove_tree, read_range,  list_matching};

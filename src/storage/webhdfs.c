@@ -206,40 +206,46 @@ static bool stat_path(const Query *query, Arena *arena, const char *path, FileSt
     return true;
 }
 
-static FolderContent list_folder(const Query *query, Arena *arena, const char *path) {
+/* Returns whether another page may follow. */
+static bool add_page(Arena *arena, const json_t *items, const char *start, int64_t now_nanos, FolderContent *content) {
+    size_t count = libraries()->json_array_size_(items);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = libraries()->json_array_get_(items, i);
+        const char *name = text_member(item, "pathSuffix");
+        /* A file is listed as one entry without a name. */
+        content->exists = name && *name && !strchr(name, '/');
+        if (!content->exists || strncmp(name, start, strlen(start)) != 0) return false;
+        FileStatus status = status_of(arena, item, now_nanos);
+        list_push(arena, &content->entries,
+                  {arena_strdup(arena, name), status.identity, status.is_folder,
+                   .status = arena_copy(arena, &status, sizeof status)});
+    }
+    return count > 0;
+}
+
+static FolderContent list_matching(const Query *query, Arena *arena, const char *path, const char *start) {
     FolderContent content = {.exists = true};
     Arena *scratch = arena_create(arena);
-    for (bool has_more = true; has_more && content.exists; arena_reset(scratch)) {
-        const char *last = content.entries.count ? content.entries.items[content.entries.count - 1].name : "";
-        Call call = {"list",
-                     path,
-                     arena_printf(scratch, "LISTSTATUS_BATCH%s%s", *last ? "&startAfter=" : "",
-                                  url_encode(scratch, last, false)),
-                     {"GET"}};
+    for (const char *last = start;; arena_reset(scratch)) {
+        const char *after = *last ? arena_printf(scratch, "&startAfter=%s", url_encode(scratch, last, false)) : "";
+        Call call = {"list", path, arena_printf(scratch, "LISTSTATUS_BATCH%s", after), {"GET"}};
         Answer answer = send_call(query, scratch, call);
         const json_t *page = member(answer.json, "DirectoryListing");
         const json_t *items = member(member(member(page, "partialListing"), "FileStatuses"), "FileStatus");
         content.exists = !is_missing(&answer);
         if (!items && content.exists) raise_failure(query, scratch, &call, &answer, 1);
         int64_t now = http_time_nanos(scratch, &answer.response, "date");
-        size_t count = libraries()->json_array_size_(items);
-        for (size_t i = 0; i < count; i++) {
-            const json_t *item = libraries()->json_array_get_(items, i);
-            const char *name = text_member(item, "pathSuffix");
-            /* A file is listed as one entry without a name. */
-            content.exists &= name && *name && !strchr(name, '/');
-            if (!content.exists) break;
-            FileStatus status = status_of(arena, item, now);
-            list_push(arena, &content.entries,
-                      {arena_strdup(arena, name), status.identity, status.is_folder,
-                       .status = arena_copy(arena, &status, sizeof status)});
-        }
-        has_more = count > 0 && number_member(page, "remainingEntries") > 0;
-        if (has_more && content.exists && strcmp(content.entries.items[content.entries.count - 1].name, last) == 0)
-            raise_failure(query, scratch, &call, &answer, 1);
+        if (!add_page(arena, items, start, now, &content) || number_member(page, "remainingEntries") <= 0) break;
+        const char *next = content.entries.items[content.entries.count - 1].name;
+        if (strcmp(next, last) == 0) raise_failure(query, scratch, &call, &answer, 1);
+        last = next;
     }
     arena_destroy(scratch);
     return content.exists ? content : (FolderContent){0};
+}
+
+static FolderContent list_folder(const Query *query, Arena *arena, const char *path) {
+    return list_matching(query, arena, path, "");
 }
 
 /* The data node sends the length of the file that it opened, so a short answer shows as a cut connection. */
@@ -315,4 +321,4 @@ static void remove_tree(const Query *query, Arena *arena, const char *path) {
 }
 
 const Backend webhdfs_backend = {stat_path, list_folder, read_whole,  write_whole, make_folder, move_file,
-                                 move_tree, remove_file, remove_file, remove_tree, read_range};
+                                 move_tree, remove_file, remove_file, remove_tree, read_range,  list_matching};

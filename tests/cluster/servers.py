@@ -83,6 +83,7 @@ def hdfs(folder):
     (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
     command = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
     command += ["-Djdk.net.hosts.file=hosts", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+    command += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
     command += ["-cp", (TOOLS / "hadoop.classpath").read_text(), Path(__file__).parent / "hdfs/MiniCluster.java"]
     with running([*command, folder / "data"], folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         port = process.stdout.readline()

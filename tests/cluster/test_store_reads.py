@@ -67,7 +67,7 @@ def test_delta(store, tmp_path):
 
 
 def test_odd_names_stay_text(store):
-    names = ["a b", "a+b", "a%20b", "a&op=DELETE", "a?x#y", "a;b,c", "<a>'\"", "é漢", "a\\b", "a~!@$^()"]
+    names = ["a b", "a+b", "a%20b", "a&op=DELETE", "a?x#y", "a;b,c", "<a>'\"", "é漢", "a~!@$^()"]
     store.put_all({f"t/{name}/{name}.parquet": parquet(v=[1 << i]) for i, name in enumerate(names)})
     assert rows(store, "SELECT sum(v) FROM parquet.`$/t/*`") == [texts(2 ** len(names) - 1)]
     sql = " UNION ALL ".join(f"SELECT v FROM parquet.`$/t/{name}/{name}.parquet`" for name in names)

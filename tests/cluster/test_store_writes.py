@@ -90,6 +90,32 @@ def changes_of_an_overwrite(store, proxy):
     return sum(map(is_change, proxy.requests))
 
 
+def expire_claims(store):
+    """Saves waiting for a dead writer's lease."""
+    for folder in ("t", "_miter_catalog.work"):
+        for name in store.files(folder):
+            if name.startswith(".miter-lock-"):
+                store.delete(f"{folder}/{name}")
+
+
+def run_until_change(store, proxy, fatal, sql, *flags):
+    """Kills miter at that change, and returns whether it never came. From then on the proxy denies all changes."""
+    changes = itertools.count()
+
+    def rule(request):
+        if is_change(request) and next(changes) >= fatal:
+            process.kill()
+            return Fault.DENY
+
+    proxy.rule = rule
+    process = start(store.through(proxy), sql, *flags)
+    message = finish(process)[1]
+    assert process.returncode in (0, -signal.SIGKILL), message
+    expire_claims(store)
+    proxy.rule = lambda request: Fault.DENY if is_change(request) else None
+    return process.returncode == 0
+
+
 def restore(store):
     rows(store, VIEW + "INSERT OVERWRITE t SELECT id, id % 2 FROM range(4)")
 
@@ -100,19 +126,7 @@ def test_a_writer_that_dies_at_any_request(store, proxy):
     outcomes = set()
     for fatal in range(changes_of_an_overwrite(store, proxy)):
         restore(store)
-        changes, started = itertools.count(), []
-
-        def rule(request, changes=changes, fatal=fatal, started=started):
-            if is_change(request) and next(changes) >= fatal:
-                started[0].kill()
-                return Fault.DENY
-
-        proxy.rule = rule
-        started.append(start(store.through(proxy), OVERWRITE))
-        finish(started[0])
-        for claim in store.files("t/.miter-locks"):  # Saves waiting for its lease.
-            store.delete(f"t/.miter-locks/{claim}")
-        proxy.rule = lambda request: Fault.DENY if is_change(request) else None
+        run_until_change(store, proxy, fatal, OVERWRITE)
         seen = rows(store.through(proxy), TOTAL)
         assert seen in (OLD, NEW) and rows(store, TOTAL) == seen, fatal
         assert "_miter_commit" not in store.files("t")
@@ -130,8 +144,7 @@ def test_a_store_that_fails_from_any_request_on(store, proxy):
         )
         process = start(store.through(proxy), OVERWRITE)
         message = finish(process)[1]
-        for claim in store.files("t/.miter-locks"):
-            store.delete(f"t/.miter-locks/{claim}")
+        expire_claims(store)
         is_committed = process.returncode == 0 or "is committed;" in message
         allowed = [NEW] if is_committed else [OLD, NEW] if "wholly or not at all" in message else [OLD]
         assert rows(store, TOTAL) in allowed, message
@@ -164,7 +177,7 @@ def test_a_slow_writer_keeps_its_lock(store, proxy):
     renewals = threading.Semaphore(0)
 
     def rule(request):
-        if request.method == "PUT" and ".miter-locks" in request.target and "namenoderpc" not in request.target:
+        if request.method == "PUT" and ".miter-lock-" in request.target and "namenoderpc" not in request.target:
             renewals.release()
         if is_change(request) and ".record" in request.target and not others:
             others.append(start(store, VIEW + "INSERT INTO t VALUES (1000, 0)"))
@@ -205,6 +218,35 @@ def test_a_warehouse_on_the_store(store):
     assert "UNSUPPORTED_OVERWRITE" in error(store, "INSERT OVERWRITE DIRECTORY '$/w' USING csv SELECT 1", warehouse)
     rows(store, "DROP DATABASE d CASCADE; DROP TABLE t0; DROP TABLE t1; DROP TABLE t2", warehouse)
     assert store.files("w") == ["_miter_catalog.sqlite"]
+
+
+def test_a_replacement_that_dies_at_any_request(store, proxy):
+    warehouse = f"--conf=spark.sql.warehouse.dir={store.url('')}"
+    old, new = "CREATE OR REPLACE TABLE t AS SELECT 1 a", "CREATE OR REPLACE TABLE t AS SELECT 'x' b, 2 c"
+    outcomes = set()
+    for fatal in itertools.count():
+        rows(store, old, warehouse)
+        succeeded = run_until_change(store, proxy, fatal, new, warehouse)
+        seen = rows(store.through(proxy), "SELECT * FROM t", warehouse)
+        assert seen in ([("1",)], [("x", "2")]) and rows(store, "SELECT * FROM t", warehouse) == seen, fatal
+        outcomes.add(seen[0])
+        if succeeded:
+            break
+    assert len(outcomes) == 2
+
+
+def test_a_table_that_is_replaced_after_analysis(store, proxy, tmp_path):
+    warehouse = f"--conf=spark.sql.warehouse.dir={tmp_path}"
+    replace = "CREATE OR REPLACE TABLE t LOCATION '$/t' AS SELECT "
+    rows(store, replace + "1 a", warehouse)
+    requests = itertools.count()
+
+    def rule(request):
+        if "_miter_definition" not in request.target and next(requests) == 0:
+            rows(store, replace + "2 b", warehouse)
+
+    proxy.rule = rule
+    assert rows(store.through(proxy), "SELECT * FROM t", warehouse) == [("2",)]
 
 
 @pytest.mark.usefixtures("table")
