@@ -5,6 +5,7 @@
 # make test-faults   fails each allocation and file call of some statements in turn; FAULTS="--only join" narrows it
 # make test-tsan     runs the SQL, server and fault tests under the thread sanitizer
 # make fuzz       fuzzes each parser for ten minutes; FUZZ="sql csv --seconds 60" narrows it
+# make test-cluster  tests S3, HDFS and Ray on servers that it starts on loopback; CLUSTER="-k hdfs" narrows it
 # make test-jvm   runs a join through Spark's JVM client, which Maven fetches
 # make test-install  runs the examples in clean virtual environments, from a wheel and from a git URL
 # make bench      times miter beside other engines; BENCH="--suite tpch --scale 1" narrows it
@@ -21,10 +22,10 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config tzdata \
 	libbrotli-dev libdeflate-dev libdivide-dev libedit-dev liblz4-dev libpcre2-dev libsqlite3-dev libutf8proc-dev \
 	libxxhash-dev libzstd-dev libnghttp2-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libxml2-dev \
 	libmicrohttpd-dev libcurl4-openssl-dev libexpat1-dev libjansson-dev
-TEST_PACKAGES = chromium chromium-driver clang-format clang-tidy libcmocka-dev libsnappy-dev python3-venv
+TEST_PACKAGES = chromium chromium-driver clang-format clang-tidy libcmocka-dev libsnappy-dev openssl python3-venv
 BENCH_PACKAGES = python3-venv time $(if $(shell command -v java),,default-jre-headless)
 
-.PHONY: all demo test test-queries test-faults test-tsan fuzz test-jvm test-install bench conformance docs install format clean
+.PHONY: all demo test test-cluster test-queries test-faults test-tsan fuzz test-jvm test-install bench conformance docs install format clean
 
 all:
 	@tools/install_packages.sh $(BUILD_PACKAGES)
@@ -60,6 +61,12 @@ fuzz: all
 	@cmake --build build/fuzzer --target fuzz
 	@$(PYTHON) tests/fuzz/run.py build/fuzzer/fuzz --seconds 600 $(FUZZ)
 
+test-cluster: all
+	@tools/install_packages.sh openssl python3-venv $(if $(shell command -v mvn),,maven) $(if $(shell command -v javac),,default-jdk-headless)
+	@$(MAKE) --no-print-directory $(VENV)/tests.installed $(VENV)/cluster.installed
+	@tests/cluster/install.sh build/cluster
+	@$(PYTHON) -m pytest -q -rfEs --tb=short tests/cluster $(CLUSTER)
+
 test-jvm: all
 	@tools/install_packages.sh $(if $(shell command -v mvn),,maven) $(if $(shell command -v javac),,default-jdk-headless)
 	@tests/jvm/run.sh
@@ -91,6 +98,10 @@ install: all
 format: $(VENV)/tests.installed
 	clang-format -i $$(find src include tests -name '*.[ch]')
 	$(PYTHON) -m ruff format
+
+$(VENV)/cluster.installed: tests/cluster/requirements.txt $(VENV)/tests.installed
+	$(PYTHON) -m pip install --quiet --no-compile --disable-pip-version-check -r $<
+	touch $@
 
 $(VENV)/%.installed: %/requirements.txt
 	test -x $(PYTHON) || python3 -m venv $(VENV)

@@ -15,6 +15,7 @@ Counts = Counter[str]
 RELEASE, SANITIZED, THREAD_SANITIZED = Path("build"), Path("build/sanitize"), Path("build/tsan")
 SCENARIOS = "tests/faults/scenarios.sql"
 CORES = len(os.sched_getaffinity(0))
+STORE_TESTS = sorted(Path("tests/cluster").glob("test_store_*.py"))
 SHOWN_LINES = 200
 THREADED_MODES = ("many_threads", "shuffle_hash", "merge", "spill")
 THREADED_TESTS = ("server", "large_joins", "aggregate", "sort", "adaptive", "writes", "parquet_scan", "csv", "profile")
@@ -140,6 +141,7 @@ STEPS: dict[str, Callable[[], Counts]] = {
     "avx2": lambda: test_native(RELEASE, MITER_CPU="avx2"),
     "portable": lambda: test_native(RELEASE, MITER_CPU="portable"),
     "pytest": lambda: test_python(RELEASE),
+    "stores": lambda: test_python(RELEASE, "-m", "not real_server", *map(str, STORE_TESTS)),
     "sanitize": test_sanitized,
     "faults": test_faults,
 }

@@ -59,8 +59,8 @@ static void run_explain(Execution *execution, const Statement *statement) {
     execution->is_plan = true;
 }
 
-static const char *shown(const char *key, const char *value) {
-    return secret_is_key(key) ? REDACTED : value;
+static const char *shown(Arena *arena, const char *key, const char *value) {
+    return secret_is_key(key) ? REDACTED : secrets_redact(arena, value);
 }
 
 static void list_all_settings(Execution *execution) {
@@ -69,14 +69,16 @@ static void list_all_settings(Execution *execution) {
     NameList cells = {0}, listed = {0};
     SettingInfo info;
     for (uint32_t i = 0; setting_at(i, &info); i++) {
-        PUSH_ROW(arena, &cells, info.key, config_get(arena, config, info.key), info.doc, info.default_text);
+        const char *value = config_get(arena, config, info.key);
+        PUSH_ROW(arena, &cells, info.key, value ? shown(arena, info.key, value) : NULL, info.doc, info.default_text);
         list_push(arena, &listed, info.key);
     }
     list_each (option, config->given) {
         bool known = false;
         list_each (key, listed) known |= strcmp(*key, option->key) == 0;
         if (!known)
-            PUSH_ROW(arena, &cells, option->key, shown(option->key, option->value), setting_doc(option->key), NULL);
+            PUSH_ROW(arena, &cells, option->key, shown(arena, option->key, option->value), setting_doc(option->key),
+                     NULL);
     }
     command_set_result(execution, "key value meaning default", cells);
 }
@@ -90,11 +92,11 @@ static void run_set(Execution *execution, const Statement *statement) {
         list_all_settings(execution);
     } else if (statement->key) {
         const char *value = config_get(arena, &execution->config, statement->key);
-        PUSH_ROW(arena, &cells, statement->key, value ? shown(statement->key, value) : "<undefined>");
+        PUSH_ROW(arena, &cells, statement->key, value ? shown(arena, statement->key, value) : "<undefined>");
         command_set_result(execution, "key value", cells);
     } else {
         list_each (option, execution->config.given)
-            PUSH_ROW(arena, &cells, option->key, shown(option->key, option->value));
+            PUSH_ROW(arena, &cells, option->key, shown(arena, option->key, option->value));
         command_set_result(execution, "key value", cells);
     }
 }

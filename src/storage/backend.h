@@ -18,6 +18,8 @@ typedef struct Backend {
     bool (*read_range)(const Query *query, Arena *arena, const File *file, uint64_t offset, size_t length, void *out);
     /* Stores only. The entries whose names start so, without paging through the others. */
     FolderContent (*list_matching)(const Query *query, Arena *arena, const char *path, const char *start);
+    /* Optional. Raises unless the folder is missing or may be changed. */
+    void (*check_writable)(const Query *query, Arena *arena, const char *path);
 } Backend;
 
 extern const Backend local_backend, s3_backend, webhdfs_backend;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/names.h"
+#include "storage/backend.h"
 #include "storage/commit_record.h"
 #include "storage/local.h"
 #include "storage/uploads.h"
@@ -100,7 +101,7 @@ static void abandon(void *resource) {
 static void finish_pending_above(const Commit *commit) {
     for (const char *path = commit->record.folder; strchr(path_name(path), '=');) {
         path = path_parent(commit->arena, path);
-        if (record_settle(commit->query, commit->arena, path))
+        if (record_settle_above(commit->query, commit->arena, path))
             error_raise("FAILED_FILE_OPERATION", "An interrupted write to %s could not be finished.", path);
     }
 }
@@ -348,6 +349,18 @@ static void secure_staged_files(const Commit *commit) {
     }
 }
 
+typedef struct Access {
+    const Commit *commit;
+    NameList folders;
+} Access;
+
+static void check_access(void *argument, uint32_t task, uint32_t worker) {
+    const Access *access = argument;
+    Arena *arena = arena_create(access->commit->arena);
+    backend_of(access->commit->staging)->check_writable(access->commit->query, arena, access->folders.items[task]);
+    arena_destroy(arena);
+}
+
 static const char *draft_path(Arena *arena, const Commit *commit) {
     return path_join(arena, commit->staging, ".record");
 }
@@ -371,6 +384,10 @@ void commit_publish(Commit *commit) {
     const Settings *settings = commit->query->settings;
     secure_staged_files(commit);
     add_removal_steps(commit);
+    if (backend_of(commit->staging)->check_writable) {
+        Access access = {commit, record_touched_folders(arena, &commit->record)};
+        fs_tasks_run(commit->query, true, access.folders.count, check_access, &access);
+    }
     Buffer record = record_encode(arena, &commit->record);
     fs_write(commit->query, arena, draft_path(arena, commit), record.data, record.length);
     fs_sync(commit->staging);

@@ -100,7 +100,7 @@ static bool are_independent(const CommitStep *a, const CommitStep *b) {
     return a->kind == STEP_REMOVE_FILE || depth_of(a->path) == depth_of(b->path);
 }
 
-static void sync_touched_folders(const Query *query, Arena *arena, const CommitRecord *record) {
+NameList record_touched_folders(Arena *arena, const CommitRecord *record) {
     NameList folders = {0};
     list_each (step, record->steps) {
         const char *path = path_join(arena, record->folder, step->path);
@@ -110,10 +110,23 @@ static void sync_touched_folders(const Query *query, Arena *arena, const CommitR
         }
     }
     names_sort(folders);
-    for (uint32_t i = 0; i < folders.count; i++)
-        if ((i == 0 || strcmp(folders.items[i - 1], folders.items[i]) != 0) &&
-            fs_exists(query, arena, folders.items[i]))
-            fs_sync(folders.items[i]);
+    NameList distinct = {0};
+    list_each (folder, folders)
+        if (folder == folders.items || strcmp(folder[-1], *folder) != 0) list_push(arena, &distinct, *folder);
+    return distinct;
+}
+
+static void sync_touched_folders(const Query *query, Arena *arena, const CommitRecord *record) {
+    NameList folders = record_touched_folders(arena, record);
+    list_each (folder, folders)
+        if (fs_exists(query, arena, *folder)) fs_sync(*folder);
+}
+
+static void write_stamp(const Query *query, Arena *arena, const CommitRecord *record) {
+    const char *path = path_join(arena, record->folder, COMMIT_STAMP_NAME);
+    /* HDFS lets us delete another user's file, but not write over it. */
+    if (path_kind(path) == PATH_HDFS) fs_remove_file(query, arena, path);
+    fs_write(query, arena, path, record->staging_name, strlen(record->staging_name));
 }
 
 static void remove_staging(void *argument, const Query *query, Arena *arena) {
@@ -131,8 +144,7 @@ void record_apply(const Query *query, Arena *arena, const CommitRecord *record, 
         io_run(query, count, apply_step, &steps);
     }
     if (is_remote)
-        fs_write(query, arena, path_join(arena, record->folder, COMMIT_STAMP_NAME), record->staging_name,
-                 strlen(record->staging_name));
+        write_stamp(query, arena, record);
     else
         sync_touched_folders(query, arena, record);
     folder_lock_check(lock);
@@ -211,4 +223,22 @@ const CommitRecord *record_settle(const Query *query, Arena *arena, const char *
     arena_destroy(work.arena);
     query_check(query);
     return is_settled ? NULL : record_read(query, arena, folder);
+}
+
+typedef struct Settling {
+    Finish work;
+    const CommitRecord *record;
+} Settling;
+
+static void settle(void *argument) {
+    Settling *settling = argument;
+    settling->record = record_settle(settling->work.query, settling->work.arena, settling->work.folder);
+}
+
+const CommitRecord *record_settle_above(const Query *query, Arena *arena, const char *folder) {
+    Settling settling = {{query, arena, folder}};
+    Error error;
+    if (!error_catch(settle, &settling, &error) && strcmp(error.class_name, ERROR_ACCESS_DENIED) != 0)
+        error_rethrow(&error);
+    return settling.record;
 }

@@ -28,6 +28,8 @@ const char *staged_path(Arena *arena, const char *staging, uint64_t number);
 Buffer record_encode(Arena *arena, const CommitRecord *record);
 /* NULL if the folder has none. */
 const CommitRecord *record_read(const Query *query, Arena *arena, const char *folder);
+/* The folders above the paths of its steps, each once. */
+NameList record_touched_folders(Arena *arena, const CommitRecord *record);
 /* Does what is left of the steps, and deletes the record. */
 void record_apply(const Query *query, Arena *arena, const CommitRecord *record, FolderLock *lock);
 /* Changes a listing of any folder to what it will be once the record is applied. */
@@ -36,3 +38,5 @@ void record_overlay(Arena *arena, const CommitRecord *record, const char *folder
 /* For readers. Returns NULL when the folder holds no record, after waiting for its writer or finishing a dead one's
  * work. Returns the record if that work cannot be done, as without write access. */
 const CommitRecord *record_settle(const Query *query, Arena *arena, const char *folder);
+/* The same for a folder above those that the user named, which is passed over if access to it is denied. */
+const CommitRecord *record_settle_above(const Query *query, Arena *arena, const char *folder);

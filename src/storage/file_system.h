@@ -11,6 +11,7 @@
 
 /* Raised for a file that vanished or changed. The statement may be run again. */
 #define ERROR_FILE_CHANGED "FAILED_READ_FILE.FILE_NOT_EXIST"
+#define ERROR_ACCESS_DENIED "FAILED_FILE_OPERATION.ACCESS_DENIED"
 
 #define NANOS_PER_SECOND INT64_C(1000000000)
 

@@ -1,7 +1,7 @@
 #include "storage/http.h"
 
+#include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -126,6 +126,22 @@ static struct curl_slist *header_list(Arena *arena, NameList headers) {
     return list;
 }
 
+static int close_on_exec(void *unused, curl_socket_t socket, curlsocktype purpose) {
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    return CURL_SOCKOPT_OK;
+}
+
+/* Each connection would parse the system's whole bundle of certificates. From a folder it reads the one it needs. */
+static void choose_authorities(const Libraries *curl, CURL *easy) {
+    const char *bundle = getenv("AWS_CA_BUNDLE") ? getenv("AWS_CA_BUNDLE") : getenv("SSL_CERT_FILE");
+    const char *folder = getenv("SSL_CERT_DIR");
+    if (folder) curl->curl_easy_setopt_(easy, CURLOPT_CAPATH, folder);
+#if LIBCURL_VERSION_NUM >= 0x075400
+    if (!folder) curl->curl_easy_getinfo_(easy, CURLINFO_CAPATH, &folder);
+#endif
+    if (bundle || folder) curl->curl_easy_setopt_(easy, CURLOPT_CAINFO, bundle);
+}
+
 static void configure(const Libraries *curl, Client *client, Transfer *transfer, struct curl_slist *headers) {
     const HttpRequest *request = transfer->request;
     CURL *easy = client->easy;
@@ -140,8 +156,8 @@ static void configure(const Libraries *curl, Client *client, Transfer *transfer,
     set(easy, CURLOPT_MAXCONNECTS, (long)HOSTS_PER_CLIENT);
     set(easy, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER_BYTES);
     set(easy, CURLOPT_USERAGENT, "miter/" MITER_VERSION);
-    const char *authorities = getenv("AWS_CA_BUNDLE") ? getenv("AWS_CA_BUNDLE") : getenv("SSL_CERT_FILE");
-    if (authorities && *authorities) set(easy, CURLOPT_CAINFO, authorities);
+    set(easy, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
+    choose_authorities(curl, easy);
     set(easy, CURLOPT_HTTPHEADER, headers);
     set(easy, CURLOPT_HEADERFUNCTION, take_header);
     set(easy, CURLOPT_HEADERDATA, transfer);
@@ -246,7 +262,9 @@ bool http_try_again(const Query *query, uint32_t *attempts) {
     return true;
 }
 
-void http_raise(Arena *arena, const char *action, const char *path, const char *reason, uint32_t attempts) {
+void http_raise(Arena *arena, const char *action, const char *path, const char *reason, uint32_t attempts,
+                bool is_denied) {
+    if (is_denied) error_raise(ERROR_ACCESS_DENIED, "Cannot %s %s: %s.", action, path, reason);
     fs_raise(action, attempts > 1 ? arena_printf(arena, "%s in %u attempts", path, attempts) : path, reason);
 }
 

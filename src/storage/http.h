@@ -36,7 +36,8 @@ bool http_try_again(const Query *query, uint32_t *attempts);
 /* Waits for a random time that doubles with each step, from tens of milliseconds to a few seconds. */
 void http_pause(const Query *query, uint32_t step);
 /* "Cannot <action> <path>: <reason>", with the number of attempts if there were several. */
-_Noreturn void http_raise(Arena *arena, const char *action, const char *path, const char *reason, uint32_t attempts);
+_Noreturn void http_raise(Arena *arena, const char *action, const char *path, const char *reason, uint32_t attempts,
+                          bool is_denied);
 
 /* Percent-encodes all but letters, digits, -._~ and, if asked, slashes. */
 const char *url_encode(Arena *arena, const char *text, bool keeps_slashes);

@@ -442,10 +442,32 @@ static bool tree_is_unchanged(Listing *listing, Folder *folder, bool quick) {
     return same;
 }
 
+typedef struct Roots {
+    const Listing *listing;
+    const CommitRecord **records;
+} Roots;
+
+static void settle_root(void *argument, uint32_t task, uint32_t worker) {
+    const Roots *roots = argument;
+    const Listing *listing = roots->listing;
+    Arena *arena = arena_create(listing->arena);
+    roots->records[task] = record_settle_above(listing->query, arena, listing->table_roots.items[task]);
+    if (!roots->records[task]) arena_destroy(arena);
+}
+
+static void settle_table_roots(Listing *listing) {
+    NameList paths = listing->table_roots;
+    Roots roots = {listing, arena_array(listing->scratch, const CommitRecord *, paths.count)};
+    if (listing->is_remote) fs_tasks_run(listing->query, true, paths.count, settle_root, &roots);
+    for (uint32_t i = 0; i < paths.count; i++) {
+        if (!listing->is_remote) settle_root(&roots, i, 0);
+        note_unfinished(listing, paths.items[i], roots.records[i]);
+    }
+}
+
 static bool is_unchanged(Listing *listing, bool quick) {
     listing->unfinished_changed = false;
-    list_each (root, listing->table_roots)
-        note_unfinished(listing, *root, record_settle(listing->query, listing->arena, *root));
+    settle_table_roots(listing);
     bool same = listing->is_remote ? remote_tree_is_unchanged(listing, quick)
                                    : tree_is_unchanged(listing, &listing->top, quick);
     return same && !listing->unfinished_changed;

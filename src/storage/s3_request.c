@@ -169,7 +169,7 @@ static bool quotes(const char *message, const char *secret) {
 
 void s3_raise(const Query *query, Arena *arena, const S3Request *request, const HttpResponse *response,
               uint32_t attempts) {
-    if (response->failure) http_raise(arena, request->action, request->path, response->failure, attempts);
+    if (response->failure) http_raise(arena, request->action, request->path, response->failure, attempts, false);
     S3Config config = s3_config(query->settings, arena, path_authority(arena, request->path), NULL);
     XmlElementList error = s3_parse(arena, response);
     const char *code = s3_element(error, "Code"), *message = s3_element(error, "Message");
@@ -183,7 +183,7 @@ void s3_raise(const Query *query, Arena *arena, const S3Request *request, const 
     if (response->status == 403 && !config.access_key)
         buffer_puts(&reason, ". No credentials were found in spark.hadoop.fs.s3a.access.key, AWS_ACCESS_KEY_ID or "
                              "the AWS profile");
-    http_raise(arena, request->action, request->path, buffer_text(&reason), attempts);
+    http_raise(arena, request->action, request->path, buffer_text(&reason), attempts, response->status == 403);
 }
 
 static HttpResponse send_once(const Query *query, Arena *arena, const S3Config *config, const S3Request *request) {

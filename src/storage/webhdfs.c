@@ -134,6 +134,10 @@ static Answer send_once(const Query *query, Arena *arena, const Call *call, cons
     return answer;
 }
 
+static bool is_exception(const Answer *answer, const char *name) {
+    return answer->exception && name && strcmp(answer->exception, name) == 0;
+}
+
 static _Noreturn void raise_failure(const Query *query, Arena *arena, const Call *call, const Answer *answer,
                                     uint32_t attempts) {
     const char *reason = answer->response.failure, *token = delegation_token(query);
@@ -146,11 +150,7 @@ static _Noreturn void raise_failure(const Query *query, Arena *arena, const Call
             arena_printf(arena, "%s: %.*s", answer->exception, (int)MIN(strcspn(message, "\n"), (size_t)500), message);
     else if (!reason)
         reason = arena_printf(arena, "the server answered %ld, and not as WebHDFS does", answer->response.status);
-    http_raise(arena, call->action, call->path, reason, attempts);
-}
-
-static bool is_exception(const Answer *answer, const char *name) {
-    return answer->exception && name && strcmp(answer->exception, name) == 0;
+    http_raise(arena, call->action, call->path, reason, attempts, is_exception(answer, "AccessControlException"));
 }
 
 static bool is_missing(const Answer *answer) {
@@ -320,5 +320,10 @@ static void remove_tree(const Query *query, Arena *arena, const char *path) {
     send_call(query, arena, (Call){"delete", path, "DELETE&recursive=true", {"DELETE"}});
 }
 
-const Backend webhdfs_backend = {stat_path, list_folder, read_whole,  write_whole, make_folder, move_file,
-                                 move_tree, remove_file, remove_file, remove_tree, read_range,  list_matching};
+static void check_writable(const Query *query, Arena *arena, const char *path) {
+    send_call(query, arena, (Call){"write to", path, "CHECKACCESS&fsaction=-wx", {"GET"}});
+}
+
+const Backend webhdfs_backend = {stat_path,  list_folder,   read_whole,    write_whole, make_folder,
+                                 move_file,  move_tree,     remove_file,   remove_file, remove_tree,
+                                 read_range, list_matching, check_writable};

@@ -88,6 +88,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             path = f"/{BUCKET}{path}"
         bucket, _, self.key = unquote(path[1:]).partition("/")
         self.query = dict(parse_qsl(query, keep_blank_values=True))
+        time.sleep(self.server.latency)
         try:
             self.check_signature(body)
             if bucket != BUCKET:
@@ -190,12 +191,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 class Server(http.server.ThreadingHTTPServer):
     request_queue_size = 256
-    region, session_token, is_public = "us-east-1", None, False
-    page_keys, max_copy_bytes = 100, 5 << 30
+    region, session_token, is_public, tls = "us-east-1", None, False, None
+    page_keys, max_copy_bytes, latency = 100, 5 << 30, 0.0
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.items, self.uploads = {}, {}
+
+    def finish_request(self, request, address):
+        if not self.tls:
+            return super().finish_request(request, address)
+        with self.tls.wrap_socket(request, server_side=True) as secured:
+            super().finish_request(secured, address)
 
     def handle_error(self, request, address):
         """Tests cut connections on purpose."""

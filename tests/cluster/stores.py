@@ -16,7 +16,7 @@ ACCESS_KEY, SECRET_KEY, BUCKET = "test-access-id", "test/secret+value", "data"
 
 
 class Store:
-    """Names are relative to `root`. `conf`, and for S3 `env` too, suffices to reach it; `port` is where miter is sent."""
+    """Names are relative to `root`. Either `conf` or, for S3, `env` sends miter to `port`."""
 
     root = ""
 

@@ -1,5 +1,6 @@
 """Where credentials and addresses come from, and that secrets stay hidden. Every address here is on loopback."""
 
+import ssl
 import subprocess
 
 import pytest
@@ -71,6 +72,26 @@ def test_the_bucket_in_the_host_or_the_path(bucket):
         for style, host in [("false", "data.s3.localhost"), ("true", "s3.localhost")]:
             assert rows(bucket, READ, f"{S3A}path.style.access={style}", env=environment) == ONE
             assert proxy.requests[-1].headers["host"] == f"{host}:{bucket.port}"
+
+
+def test_https_checks_the_certificate(bucket, tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate], check=True)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    bucket.server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    bucket.server.tls.load_cert_chain(certificate, key)
+    environment = {name: value for name, value in bucket.env.items() if not name.startswith("SSL_")}
+    environment["AWS_ENDPOINT_URL"] = f"https://127.0.0.1:{bucket.port}"
+    assert "certificate" in error(bucket, READ, env=environment)
+    assert rows(bucket, READ, env=environment | {"AWS_CA_BUNDLE": str(certificate)}) == ONE
+    assert rows(bucket, READ, env=environment | {"SSL_CERT_DIR": str(tmp_path)}) == ONE
+
+
+def test_a_file_needs_no_access_to_its_folder(bucket):
+    with Proxy(bucket.port) as proxy:
+        proxy.rule = lambda request: None if request.target == "/data/t/a.parquet" else Fault.DENY
+        assert rows(bucket.through(proxy), "SELECT v FROM parquet.`$/t/a.parquet`") == ONE
 
 
 def test_encryption_is_asked_for_or_refused(bucket):
@@ -146,3 +167,15 @@ def test_ways_to_name_the_name_node(hdfs):
     stranger = hdfs.bare_env | {"HADOOP_USER_NAME": "stranger"}
     write = "INSERT INTO parquet.`hdfs:///named` VALUES (2)"
     assert "AccessControlException" in error(hdfs, write, *hdfs.conf, env=stranger)
+
+
+@pytest.mark.real_server
+def test_users_share_a_table_as_far_as_permissions_go(hdfs):
+    insert = "INSERT INTO parquet.`$/shared` VALUES "
+    hdfs.put("shared/k=1/a.parquet", parquet(v=[1]))
+    hdfs.call("PUT", "shared", "SETPERMISSION&permission=777")
+    first, second = ({"env": hdfs.bare_env | {"HADOOP_USER_NAME": name}} for name in ("first", "second"))
+    rows(hdfs, insert + "(2, 2)", *hdfs.conf, **first)
+    rows(hdfs, insert + "(4, 3)", *hdfs.conf, **second)
+    assert "ACCESS_DENIED" in error(hdfs, insert + "(8, 3), (8, 2)", *hdfs.conf, **second)
+    assert rows(hdfs, "SELECT sum(v) FROM parquet.`$/shared`") == [("7",)]

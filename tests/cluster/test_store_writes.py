@@ -33,7 +33,12 @@ def debris(store):
 
 
 def is_change(request):
-    return request.method in ("PUT", "POST", "DELETE")
+    """HDFS takes two requests to write a file, and only the second changes anything."""
+    return (
+        request.method != "GET"
+        and request.method != "HEAD"
+        and ("op=CREATE" not in request.target or "namenoderpc" in request.target)
+    )
 
 
 def test_partition_values_stay_text(store, tmp_path):

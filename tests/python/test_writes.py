@@ -1,5 +1,6 @@
 """What INSERT and CREATE TABLE leave on the disk, as other engines read it."""
 
+import ctypes
 import shutil
 
 import duckdb
@@ -132,3 +133,29 @@ def test_order_by_holds_across_files(space):
 
 def test_reset_keeps_the_current_database(space):
     assert space.rows("CREATE DATABASE db; USE db; RESET; SELECT current_database()") == [("db",)]
+
+
+def without_write_access():
+    """Root ignores permissions unless it gives that right up."""
+    drop_capability, override_permissions = 24, 1
+    ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
+
+
+def test_a_reader_that_may_not_write_sees_a_crashed_commit_whole(space):
+    space.parquet("t/k=1/old.parquet", v=[1])
+    space.parquet("t/k=2/kept.parquet", v=[2])
+    space.parquet("t/k=2/moved.parquet", v=[4])
+    space.parquet("t/.miter-staging-x/.1", v=[8])
+    steps = ["A0 k=2/moved.parquet", "A1 k=3/new.parquet", "F k=1/old.parquet", "D k=1"]
+    space.write("t/_miter_commit", "\0".join(["miter commit 1", ".miter-staging-x", *steps, "end", ""]))
+    folders = [space / "t", *(path for path in (space / "t").iterdir() if path.is_dir())]
+    for folder in folders:
+        folder.chmod(0o555)
+    sql = "SELECT k, sum(v) FROM parquet.`t` GROUP BY k ORDER BY k"
+    assert space.rows(sql, preexec_fn=without_write_access) == [("2", "6"), ("3", "8")]
+    assert space.rows("SELECT count(*) FROM parquet.`t/k=2`", preexec_fn=without_write_access) == [("2",)]
+    assert (space / "t/k=1/old.parquet").exists()
+    for folder in folders:
+        folder.chmod(0o755)
+    assert space.rows(sql) == [("2", "6"), ("3", "8")]
+    assert sorted(path.name for path in (space / "t").iterdir()) == ["k=2", "k=3"]

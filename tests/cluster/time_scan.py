@@ -1,0 +1,82 @@
+"""Times a scan of every column of a Parquet table on the local disk, and on S3 with and without latency.
+
+SeaweedFS and the proxy take their share of the same cores. The mock does little but send bytes from memory, so it
+comes nearer to a store on other machines."""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import servers
+from client import rows
+from proxy import Proxy
+from s3_mock import Item, s3_mock
+
+LATENCY_SECONDS = 0.03
+
+
+def full_scan(table):
+    """Decodes every value and does little with it."""
+    sums = []
+    for field in ds.dataset(table).schema:
+        is_text = pa.types.is_string(field.type) or pa.types.is_string_view(field.type)
+        function = "octet_length" if is_text else "unix_date" if pa.types.is_date(field.type) else ""
+        sums.append(f"sum({function}(`{field.name}`))")
+    return f"SELECT {', '.join(sums)} FROM parquet.`{{}}`"
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(store, sql, runs):
+    """The wall and processor seconds of the fastest run, and its rows."""
+    results = []
+    for _ in range(runs):
+        start, used = time.monotonic(), children_seconds()
+        answer = rows(store, sql)
+        results.append((time.monotonic() - start, children_seconds() - used, answer))
+    return min(results)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="a Parquet file or folder, such as TPC-H's lineitem")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--mock-only", action="store_true")
+    options = parser.parse_args()
+    table, sql = options.table.resolve(), full_scan(options.table)
+
+    def report(label, store, path="$/t"):
+        seconds, processor, answer = measure(store, sql.format(path), options.runs)
+        assert answer == local[2], label
+        print(
+            f"{label:<24}{seconds:6.2f} s {seconds / local[0]:5.2f}x local   miter's CPU {processor:5.2f} s", flush=True
+        )
+
+    with s3_mock() as store:
+        local = measure(store, sql.format(table), options.runs)
+        print(f"{'local':<24}{local[0]:6.2f} s {'':12}   miter's CPU {local[1]:5.2f} s", flush=True)
+        store.put = lambda name, content: store.server.items.update({name: Item(content)})
+        store.upload(table, "t")
+        report("mock", store)
+        store.server.latency = LATENCY_SECONDS
+        report("mock, 30 ms", store)
+        store.server.items.clear()
+    if options.mock_only:
+        return
+    with tempfile.TemporaryDirectory() as folder, servers.seaweedfs(Path(folder)) as store:
+        store.upload(table, "t")
+        report("SeaweedFS", store)
+        for label, latency in [("SeaweedFS, proxy", 0), ("SeaweedFS, proxy, 30 ms", LATENCY_SECONDS)]:
+            with Proxy(store.port, latency) as proxy:
+                report(label, store.through(proxy))
+
+
+if __name__ == "__main__":
+    main()
