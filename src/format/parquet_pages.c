@@ -154,6 +154,9 @@ static void verify_checksum(const PageStream *pages, const PageHeader *header, c
 
 /* Every column of a scan stages its compressed bytes in the same, still cached, scratch memory. */
 static const uint8_t *stage_range(PageStream *pages, Arena *scratch, uint64_t offset, size_t length) {
+    _Static_assert((int)PAGE_SLACK <= (int)BYTE_VIEW_SLACK, "Decoders read past a page.");
+    const uint8_t *in_place = pages->source->view ? pages->source->view(pages->source, scratch, offset, length) : NULL;
+    if (in_place) return in_place;
     uint8_t *staged = arena_alloc(scratch, length + PAGE_SLACK);
     read_range(pages, offset, length, staged);
     return staged;

@@ -73,7 +73,7 @@ static void fetch_into(Fetch fetch) {
 
 static void fetch_chunk(void *argument) {
     Chunk *chunk = argument;
-    chunk->bytes = memory_acquire(chunk->length);
+    chunk->bytes = memory_acquire(chunk->length + BYTE_VIEW_SLACK);
     fetch_into((Fetch){&chunk->query, chunk->file, chunk->offset, chunk->length, chunk->bytes});
 }
 
@@ -104,7 +104,7 @@ static void detach(Chunk *chunk) {
 static void let_go(Chunk *chunk) {
     if (--chunk->holders > 0) return;
     if (chunk->file) detach(chunk);
-    if (chunk->bytes) memory_release(chunk->bytes, chunk->length);
+    if (chunk->bytes) memory_release(chunk->bytes, chunk->length + BYTE_VIEW_SLACK);
     free(chunk);
 }
 
@@ -185,7 +185,10 @@ void file_prefetch(Arena *arena, const ByteSource *source, ByteRangeList ranges)
     uint64_t start = 0, end = 0;
     list_each (range, ranges) {
         if (range->length == 0 || range->offset >= source->size) continue;
-        if (start == end || range->offset > end + MAX_GAP_BYTES) {
+        /* Where chunks end with ranges, few reads need two. */
+        bool is_full = range->offset >= end && end - start >= CHUNK_BYTES / 4 &&
+                       range->offset + range->length - start > CHUNK_BYTES;
+        if (start == end || is_full || range->offset > end + MAX_GAP_BYTES) {
             prefetch_range(arena, file, start, end);
             start = range->offset;
         }
@@ -266,6 +269,16 @@ static void remote_file_read(const ByteSource *source, uint64_t offset, size_t l
     for (size_t done = 0; done < length;) done += read_some(file, offset + done, length - done, (char *)out + done);
 }
 
+static const void *remote_file_view(const ByteSource *source, Arena *arena, uint64_t offset, size_t length) {
+    Chunk **held = arena_new(arena, Chunk *);
+    arena_on_release(arena, release_chunk, held);
+    pthread_mutex_lock(&lock);
+    Chunk *chunk = *held = find(((const File *)source)->remote, offset, length);
+    if (chunk) chunk->holders++;
+    pthread_mutex_unlock(&lock);
+    return chunk && io_wait(&chunk->job) ? chunk->bytes + (offset - chunk->offset) : NULL;
+}
+
 void remote_file_close(File *file) {
     RemoteFile *remote = file->remote;
     pthread_mutex_lock(&lock);
@@ -289,7 +302,7 @@ static void release_file(void *file) {
 void remote_file_open(const Query *query, Arena *arena, const char *path, FileStatus status, File *file) {
     RemoteFile *remote = arena_new(arena, RemoteFile);
     remote->query = query;
-    *file = (File){{path, status.size, remote_file_read}, path, status, -1, remote};
+    *file = (File){{path, status.size, remote_file_read, remote_file_view}, path, status, -1, remote};
     arena_on_release(arena, release_file, file);
 }
 

@@ -4,6 +4,7 @@ It checks each signature with botocore's signer."""
 import contextlib
 import hashlib
 import http.server
+import mmap
 import re
 import threading
 import time
@@ -28,6 +29,15 @@ class Item:
 
     def __post_init__(self):
         self.tag = f'"{hashlib.md5(self.content).hexdigest()}"'
+
+
+class MappedItem:
+    """A local file, which the kernel sends without a copy."""
+
+    def __init__(self, path):
+        self.path, self.modified, self.tag = path, time.time(), f'"{uuid.uuid4().hex}"'
+        with open(path, "rb") as file:
+            self.content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class Refusal(Exception):
@@ -141,7 +151,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         part = memoryview(item.content)[first : last + 1]
         if not part:
             raise Refusal(416, "InvalidRange")
-        self.answer(206, part, Content_Range=f"bytes {first}-{first + len(part) - 1}/{len(item.content)}", **headers)
+        headers["Content_Range"] = f"bytes {first}-{first + len(part) - 1}/{len(item.content)}"
+        if not isinstance(item, MappedItem):
+            return self.answer(206, part, **headers)
+        self.answer(206, Content_Length=len(part), **headers)
+        with open(item.path, "rb") as file:
+            self.connection.sendfile(file, first, len(part))
 
     head = get
 

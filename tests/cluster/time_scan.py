@@ -1,6 +1,6 @@
 """Times a scan of every column of a Parquet table on the local disk, and on S3 with and without latency.
 
-SeaweedFS and the proxy take their share of the same cores. The mock does little but send bytes from memory, so it
+SeaweedFS and the proxy take their share of the same cores. The mock does little but send the same files, so it
 comes nearer to a store on other machines."""
 
 import argparse
@@ -14,7 +14,8 @@ import pyarrow.dataset as ds
 import servers
 from client import rows
 from proxy import Proxy
-from s3_mock import Item, s3_mock
+from s3_mock import MappedItem, s3_mock
+from stores import BUCKET
 
 LATENCY_SECONDS = 0.03
 
@@ -51,6 +52,8 @@ def main():
     parser.add_argument("--mock-only", action="store_true")
     options = parser.parse_args()
     table, sql = options.table.resolve(), full_scan(options.table)
+    paths = sorted(table.rglob("*.parquet")) if table.is_dir() else [table]
+    files = {f"t/{path.relative_to(table if table.is_dir() else table.parent)}": path for path in paths}
 
     def report(label, store, path="$/t"):
         seconds, processor, answer = measure(store, sql.format(path), options.runs)
@@ -62,16 +65,16 @@ def main():
     with s3_mock() as store:
         local = measure(store, sql.format(table), options.runs)
         print(f"{'local':<24}{local[0]:6.2f} s {'':12}   miter's CPU {local[1]:5.2f} s", flush=True)
-        store.put = lambda name, content: store.server.items.update({name: Item(content)})
-        store.upload(table, "t")
+        for name, path in files.items():
+            store.server.items[name] = MappedItem(path)
         report("mock", store)
         store.server.latency = LATENCY_SECONDS
         report("mock, 30 ms", store)
-        store.server.items.clear()
     if options.mock_only:
         return
     with tempfile.TemporaryDirectory() as folder, servers.seaweedfs(Path(folder)) as store:
-        store.upload(table, "t")
+        for name, path in files.items():
+            store.client.upload_file(str(path), BUCKET, name)
         report("SeaweedFS", store)
         for label, latency in [("SeaweedFS, proxy", 0), ("SeaweedFS, proxy, 30 ms", LATENCY_SECONDS)]:
             with Proxy(store.port, latency) as proxy:
