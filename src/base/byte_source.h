@@ -18,7 +18,7 @@ typedef struct ByteSource {
     const void *(*view)(const struct ByteSource *source, Arena *arena, uint64_t offset, size_t length);
 } ByteSource;
 
-enum { BYTE_VIEW_SLACK = 256 };
+enum { BYTE_VIEW_SLACK = 4096 };
 
 static inline void byte_source_read(const ByteSource *source, uint64_t offset, size_t length, void *out) {
     source->read(source, offset, length, out);

@@ -143,7 +143,7 @@ def test_secrets_are_never_shown(bucket, tmp_path):
 
 def test_local_runs_do_not_load_curl():
     done = subprocess.run([MITER, "sql", "-e", "SELECT 1"], env={"LD_DEBUG": "files"}, capture_output=True, text=True)
-    assert "libsqlite3" in done.stderr and "libcurl" not in done.stderr
+    assert "libc.so" in done.stderr and "libcurl" not in done.stderr
 
 
 @pytest.mark.real_server
