@@ -1,6 +1,6 @@
 /* Runtime filters travel down the plan as far as dropping rows early cannot change the result: never below a limit,
- * into shared rows, or past a random function. They reach the padded side of an outer join only as filters on the
- * other side's keys. Rows that then lose their matches fail those filters, and are dropped right after the join. */
+ * into rows that are shared, or past a random function. They reach the padded side of an outer join only as filters on
+ * the other side's keys. Rows that then lose their matches fail those filters, and are dropped right after the join. */
 #include "adaptive/driver.h"
 
 #include "func/key_book.h"
@@ -59,6 +59,7 @@ static ColumnId source_column(const Step *step, uint32_t input, ColumnId column)
         list_each (key, plan->keys)
             if ((*key)->kind == EXPR_COLUMN && (*key)->column == column) return column;
         return 0;
+    case PLAN_SHARED:
     case PLAN_UNION: return plan_input(plan, input)->output.items[place].id;
     case PLAN_JOIN: return join_column(step, input, column);
     default: return 0;
@@ -99,6 +100,10 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
     Demand below = {.observes_partitions =
                         (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
     if (!node_is_deterministic(plan)) return below;
+    const Settings *settings = driver->exec->settings;
+    /* A cluster's joins do not drop the rows that lost their matches. */
+    if (plan->kind == PLAN_JOIN && thins_matches(step, input) && (settings->cluster || settings->test_cluster))
+        return below;
     list_each (filter, demand.filters) {
         ColumnId column = source_column(step, input, filter->column);
         if (column) list_push(arena, &below.filters, (ColumnFilter){column, filter->filter});
@@ -111,6 +116,31 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
         if (column) list_push(arena, &below.cluster_columns, (Column){column});
     }
     return below;
+}
+
+/* The estimated work of the scans that the demand's filters reach. */
+static double work_reached(Driver *driver, Step *step, Demand demand) {
+    if (!demand.filters.count && !demand.coded_filters.count) return 0;
+    if (step->plan->kind == PLAN_SCAN) return step->plan->estimated_work;
+    error_check_stack();
+    double work = 0;
+    for (uint32_t i = 0; step->plan->kind != PLAN_SHARED && i < step->plan->inputs.count; i++)
+        work += work_reached(driver, step_input(driver->query, step, i), demand_for_input(driver, step, demand, i));
+    return work;
+}
+
+bool demand_beats_sharing(Driver *driver, Step *shared, Demand demand) {
+    /* A scan still reads the whole of a filtered column, so each use costs a part of the full run. */
+    enum { MOST_USES = 3, LEAST_ROWS_PER_KEY = 32, LEAST_REACHED_SHARE = 16 };
+    const Plan *plan = shared->plan;
+    if (!plan->optional_uses || plan->optional_uses > MOST_USES) return false;
+    Demand strong = {0};
+    list_each (filter, demand.filters)
+        if ((double)filter->filter->key_count * LEAST_ROWS_PER_KEY < plan->estimated_rows)
+            list_push(driver->exec->arena, &strong.filters, *filter);
+    double reached =
+        work_reached(driver, step_input(driver->query, shared, 0), demand_for_input(driver, shared, strong, 0));
+    return reached * LEAST_REACHED_SHARE > plan->estimated_work;
 }
 
 typedef struct Enforcer {

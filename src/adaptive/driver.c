@@ -122,8 +122,13 @@ static void run_sealed(Driver *driver, Step *step, Sink *sink) {
     driver_enter(driver, step);
 }
 
-static void run_shared(Driver *driver, Step *step, Sink *sink) {
+static void run_shared(Driver *driver, Step *step, Demand demand, Sink *sink) {
     RowSet *rows = driver_find_shared(driver, step);
+    if (!rows && demand_beats_sharing(driver, step, demand)) {
+        metrics_note(driver->exec, &step->metrics, "Did not share the rows, as a runtime filter wants few of them.");
+        driver_run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
+        return;
+    }
     if (!rows) {
         rows = row_set_create(driver->exec, step->plan->output, &step->metrics);
         if (step->plan->anchor)
@@ -191,7 +196,7 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
         else
             driver_run_input(driver, step, 0, demand_for_input(driver, step, demand, 0), sink, false);
         break;
-    case PLAN_SHARED: run_shared(driver, step, sink); break;
+    case PLAN_SHARED: run_shared(driver, step, demand, sink); break;
     default: ASSERT(!"the optimizer removes this node");
     }
     step->finished = true;

@@ -77,6 +77,8 @@ const Plan *plan_scan_below(const Plan *plan);
 
 /* What a node's demand means for one of its inputs. */
 Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_t input);
+/* Whether one use of a PLAN_SHARED had better run the input for itself, as its filters leave so little of it. */
+bool demand_beats_sharing(Driver *driver, Step *shared, Demand demand);
 /* The sink to which a join must push, for what demand_for_input asks of its sides to be safe. */
 Sink *demand_after_join(Driver *driver, const Step *step, Demand demand, Sink *sink);
 /* The column that an expression is, but for a cast between integer types; 0 if there is none. */

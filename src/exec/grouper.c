@@ -93,6 +93,7 @@ static Grouper *create_with_buckets(Exec *exec, const GroupLayout *layout, doubl
     for (uint32_t input = 0; input <= partial_input(layout); input++) {
         TypeList types = layout->input_types[input];
         grouper->exchanges[input] = exchange_create(exec, types.items, types.count, bucket_count, metrics);
+        page_store_compact(grouper->exchanges[input]->store);
     }
     grouper->chunks = group_chunks_create(exec, layout, metrics);
     if (layout->key_count == 0) group_chunks_close(grouper->chunks);

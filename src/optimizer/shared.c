@@ -246,6 +246,7 @@ static const Plan *share_repeats(void *context, const Plan *plan) {
         if (candidate->plan != plan || !candidate->shared_id) continue;
         Plan *shared = plan_new(arena, PLAN_SHARED, result);
         shared->shared_id = candidate->shared_id;
+        list_each (use, sharing->candidates) shared->optional_uses += use->shared_id == candidate->shared_id;
         return shared;
     }
     return result;

@@ -22,8 +22,10 @@ typedef enum PlanKind {
     PLAN_JOIN,      /* Output: left then right; SEMI and ANTI, left; EXISTENCE, left then a new BOOLEAN. */
     PLAN_AGGREGATE, /* Output: keys, then exprs, which are EXPR_AGGREGATE. A key that is a column may keep its id. */
     PLAN_EXPAND,    /* Each row gives one row per projection; exprs holds the projections end to end. */
-    PLAN_WINDOW,    /* Output: the input's, then exprs, which are EXPR_AGGREGATE over keys, order and frames[i]. */
-    PLAN_GENERATE,  /* Output: the input's, then the fields of each element of exprs[0], an ARRAY<STRUCT>. */
+    /* Output: the input's, then exprs, which are EXPR_AGGREGATE over keys, order and frames[i]. With a limit above 0,
+     * it may leave out the rows whose rank is above that. */
+    PLAN_WINDOW,
+    PLAN_GENERATE, /* Output: the input's, then the fields of each element of exprs[0], an ARRAY<STRUCT>. */
     PLAN_SORT,
     PLAN_LIMIT,
     PLAN_UNION,       /* UNION ALL, by position, of inputs with equal types. The output has new ids. */
@@ -101,6 +103,9 @@ struct Plan {
     uint32_t shared_id;       /* SHARED. Its output has the input's columns. */
     const char *name;         /* ALIAS */
     bool all;                 /* INTERSECT, EXCEPT */
+
+    /* SHARED: how many uses there are, if each could as well run the input for itself; else 0. */
+    uint32_t optional_uses;
 
     const Plan *anchor, *next_level; /* RECURSION. Without next_level, anchor is sealed: see optimizer/growth.h. */
 };

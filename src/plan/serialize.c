@@ -268,6 +268,7 @@ const Plan *code_plan(Codec *codec, const Plan *source) {
     plan->shared_id = code_id(codec, plan->shared_id);
     plan->name = code_text(codec, plan->name);
     CODE(codec, plan->all);
+    CODE(codec, plan->optional_uses);
     /* A sealed plan stays with the driver. Written out, its copies would multiply. */
     bool is_sealed = plan->anchor && !plan->next_level;
     CODE(codec, is_sealed);

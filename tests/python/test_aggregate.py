@@ -176,6 +176,36 @@ def test_window_totals(table, key, options):
     check(table, f"SELECT * FROM ({sql}) WHERE id % 31 = 0", options)
 
 
+def test_percentiles_by_coded_strings(table):
+    sql = "SELECT flag, word < 'word 2', median(y), {}(x, 0.03), {}(money::DOUBLE, 0.9) FROM t GROUP BY 1, 2"
+    assert "key_code(flag" in run_miter(table, "EXPLAIN " + sql.format("percentile", "percentile"))
+    check(table, sql.format("percentile", "percentile"), reference=sql.format("quantile_cont", "quantile_cont"))
+
+
+@pytest.mark.parametrize("keys", ["address, flag", "address, word, few", "ROLLUP (flag, address)"])
+def test_groups_by_coded_strings_of_a_joined_table(table, keys):
+    facts = "(SELECT lone_too % 100000 AS k, x AS v FROM t)"
+    sql = f"SELECT address, sum(v), stddev_pop(v) FROM {facts} f JOIN t ON k = id WHERE id < 100000 GROUP BY {keys}"
+    assert "key_code(" in run_miter(table, f"EXPLAIN {sql}")
+    check(table, sql)
+
+
+@pytest.mark.parametrize("window", ["PARTITION BY flag ORDER BY x DESC NULLS LAST", "PARTITION BY dense ORDER BY y"])
+@pytest.mark.parametrize("options", [(), SMALL_MEMORY])
+def test_first_ranks(table, window, options):
+    sql = f"SELECT * FROM (SELECT id, rank() OVER ({window}) AS r FROM t) WHERE r <= 2"
+    check(table, sql, options)
+    assert options or "ranks are not wanted" in run_miter(table, f"EXPLAIN ANALYZE {sql}")
+
+
+def test_a_shared_aggregate_gives_way_to_a_strong_filter(table):
+    totals = "SELECT dense, sum(money) AS s, sum(huge) AS h, count(DISTINCT x) AS n FROM t GROUP BY dense"
+    use = "SELECT id, s, h, n FROM totals JOIN t USING (dense) WHERE id BETWEEN {} AND {}"
+    sql = f"WITH totals AS ({totals}) {use.format(1, 9)} UNION ALL {use.format(50, 59)}"
+    assert "Did not share" in run_miter(table, f"EXPLAIN ANALYZE {sql}")
+    check(table, sql)
+
+
 def test_a_total_that_fits_never_overflows(table):
     swings = f"CASE WHEN id < {ROWS // 2} THEN 1 ELSE -1 END"
     sums = f"sum({swings} * 9223372036854775807), sum(CAST({swings} || '{'0' * 37}' AS DECIMAL(38, 0)))"

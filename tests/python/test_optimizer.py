@@ -204,7 +204,8 @@ def test_a_costly_subplan_runs_once(plan):
 
 def test_uses_of_a_cte_keep_their_filters(plan):
     uses = "SELECT * FROM t, t u WHERE t.sale_shop = 1 AND u.sale_shop = 2"
-    assert "CTERelationRef" not in plan(TOTALS.format("sum(amount)") + uses)
+    assert "CTERelationRef" not in plan(TOTALS.format("sum(amount)") + uses, "spark.sql.cbo.enabled=false")
+    assert "((sale_shop = 1) OR (sale_shop = 2))" in plan(TOTALS.format("sum(amount)") + uses)
     assert "((sale_shop = 1) OR (sale_shop = 2))" in plan(TOTALS.format("first(amount)") + uses)
 
 
@@ -270,6 +271,11 @@ def test_estimates(explain, sql, rows):
 def test_aggregation_below_a_join(plan, term, aggregates):
     text = plan(f"SELECT town, sum({term}) FROM sale JOIN shop ON sale_shop = shop_id GROUP BY town")
     assert kinds(text).count("Aggregate") == aggregates
+
+
+def test_a_semi_join_drops_duplicates_below_its_right_side(plan):
+    text = plan("SELECT * FROM item WHERE label IN (SELECT town FROM sale JOIN shop ON sale_shop = shop_id)")
+    assert "Aggregate [sale_shop], [sale_shop]" in text
 
 
 def test_exists_with_an_inequality_reads_extremes(plan):
