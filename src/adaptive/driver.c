@@ -171,7 +171,12 @@ void driver_run(Driver *driver, Step *step, Demand demand, Sink *sink) {
     case PLAN_VALUES: values_emit(exec, plan, sink); break;
     case PLAN_RANGE: range_emit(exec, plan, sink); break;
     case PLAN_STAGE: run_stage_rows(driver, plan->stage, sink); break;
-    case PLAN_RECURSION: (plan->next_level ? driver_run_recursion : run_shared)(driver, step, sink); break;
+    case PLAN_RECURSION:
+        if (plan->next_level)
+            driver_run_recursion(driver, step, sink);
+        else
+            run_shared(driver, step, demand, sink);
+        break;
     case PLAN_FILTER:
     case PLAN_PROJECT:
     case PLAN_EXPAND:
