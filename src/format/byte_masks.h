@@ -16,6 +16,23 @@ typedef struct ByteMasks {
     char *(*squeeze)(char *out, const char *block, uint64_t kept, uint64_t replaced, char filler);
 } ByteMasks;
 
+/* The bits of a block that starts this many bytes before the text's end. */
+static ALWAYS_INLINE uint64_t bytes_present(size_t left) {
+    return left >= BLOCK_BYTES ? UINT64_MAX : (UINT64_C(1) << left) - 1;
+}
+
+/* For each byte, the bit of the one `distance` before it. */
+static ALWAYS_INLINE uint64_t behind(uint64_t bits, uint64_t earlier, int distance) {
+    return bits << distance | earlier >> (64 - distance);
+}
+
+/* Those of a block's escape characters that no other one escapes. */
+static inline uint64_t escape_starts(uint64_t candidates) {
+    uint64_t starts = 0;
+    for (; candidates; candidates &= ~(starts | starts << 1)) starts |= candidates & -candidates;
+    return starts;
+}
+
 /* Writing past the end costs less than a branch on each bit. */
 static ALWAYS_INLINE uint32_t *list_in_steps(uint32_t *out, uint32_t base, uint64_t bits, const int step) {
     uint32_t *end = out + __builtin_popcountll(bits);

@@ -1,60 +1,9 @@
-/* Cuts text into fields. A SIMD pass lists the places of all separators, line breaks and quotes, 64 bytes at a time;
- * the parser then steps from mark to mark and never looks at the bytes between. In a record without quotes it goes
- * straight to the wanted fields. */
-#include "format/byte_masks.h"
+/* Cuts text into fields. The parser steps from mark to mark and never looks at the bytes between. Most records are
+ * regular: their marks are just enough separators and a line break. Their wanted fields are taken a column at a time.
+ */
 #include "format/csv_state.h"
-#include "types/utf8.h"
 
-enum { BREAK_KINDS = 3, BREAKS_AT_ONCE = 2 };
-
-typedef struct MarkBytes {
-    uint8_t separator, breaks[BREAK_KINDS];
-} MarkBytes;
-
-/* Where the next places are written. Each list needs room for a block's worth more than it gets. */
-typedef struct MarkLists {
-    uint32_t *marks, *breaks;
-    bool is_ascii;
-} MarkLists;
-
-static ALWAYS_INLINE MarkLists find_marks_loop(CsvText text, MarkBytes kinds, MarkLists out,
-                                               const ByteMasks *const masks) {
-    uint64_t not_ascii = 0;
-    for (uint32_t at = 0; at < text.length; at += BLOCK_BYTES) {
-        const char *block = text.bytes + at;
-        uint64_t inside = text.length - at >= BLOCK_BYTES ? ~UINT64_C(0) : (UINT64_C(1) << (text.length - at)) - 1;
-        uint64_t separators = masks->equal(block, kinds.separator), breaks = 0;
-        for (int i = 0; i < BREAK_KINDS; i++) breaks |= masks->equal(block, kinds.breaks[i]);
-        not_ascii |= masks->within(block, 0x80, 0xff) & inside;
-        out.marks = masks->list(out.marks, at, (separators | breaks) & inside);
-        out.breaks = list_in_steps(out.breaks, at, breaks & inside, BREAKS_AT_ONCE);
-    }
-    out.is_ascii = not_ascii == 0;
-    return out;
-}
-BYTE_MASKS_KERNEL(MarkLists, find_marks, (CsvText text, MarkBytes kinds, MarkLists out), text, kinds, out)
-
-static void check_utf8(const CsvFile *file, CsvText text) {
-    Text all = {text.bytes, text.length};
-    if (utf8_is_valid(all)) return;
-    size_t at = 0;
-    for (size_t next = 0; utf8_decode(all, &next) >= 0;) at = next;
-    csv_raise(file, "MALFORMED_CHARACTER_CODING", text.file_offset + at,
-              "the byte 0x%02X is not UTF-8. Name the file's encoding in the option `encoding`, such as "
-              "'windows-1252' or 'UTF-16'.",
-              (uint8_t)text.bytes[at]);
-}
-
-CsvCursor csv_cursor(const CsvFile *file, Arena *arena, CsvText text) {
-    const CsvDialect *dialect = &file->dialect;
-    uint8_t quote = dialect->quote == CSV_NO_CHARACTER ? dialect->line_ends[0] : (uint8_t)dialect->quote;
-    MarkBytes kinds = {(uint8_t)dialect->separator[0], {dialect->line_ends[0], dialect->line_ends[1], quote}};
-    size_t room = (size_t)text.length + BLOCK_BYTES;
-    MarkLists lists = {arena_array(arena, uint32_t, room), arena_array(arena, uint32_t, room)};
-    MarkLists ends = find_marks(text, kinds, lists);
-    if (!ends.is_ascii) check_utf8(file, text);
-    return (CsvCursor){file, text, lists.marks, lists.breaks, ends.marks};
-}
+enum { CACHE_LINE_SPANS = 8 };
 
 CsvRecords csv_records_new(Arena *arena, uint32_t column_count, const bool *wanted, uint32_t capacity) {
     CsvRecords records = {.capacity = capacity,
@@ -62,13 +11,14 @@ CsvRecords csv_records_new(Arena *arena, uint32_t column_count, const bool *want
                           .columns = arena_array(arena, CsvSpan *, column_count),
                           .starts = arena_array(arena, uint32_t, capacity),
                           .ends = arena_array(arena, uint32_t, capacity),
+                          .marks = arena_array(arena, const uint32_t *, capacity),
                           .field_counts = arena_array(arena, uint32_t, capacity)};
     CsvSpan *unwanted = arena_array(arena, CsvSpan, capacity);
     for (uint32_t i = 0; i < column_count; i++) {
         records.columns[i] = unwanted;
         if (wanted && !wanted[i]) continue;
         /* A little longer than needed, so that the columns do not compete for the same sets of the cache. */
-        records.columns[i] = arena_array(arena, CsvSpan, capacity + BLOCK_BYTES / sizeof(CsvSpan));
+        records.columns[i] = arena_array(arena, CsvSpan, capacity + CACHE_LINE_SPANS);
         list_push(arena, &records.wanted, i);
     }
     return records;
@@ -158,7 +108,7 @@ static ALWAYS_INLINE void read_record(CsvCursor *cursor, CsvRecords *records, co
         }
         if (LIKELY(column < column_count))
             columns[column][row] = span;
-        else if (span.length)
+        else if (span.length > (cursor->hides_quotes && (uint8_t)text[start] == quote ? 2 : 0))
             filled = column + 1;
         column++;
         if (text[end] != separator) break;
@@ -172,40 +122,63 @@ static ALWAYS_INLINE void read_record(CsvCursor *cursor, CsvRecords *records, co
     cursor->marks = marks;
 }
 
-/* A record whose first mark besides separators is its line break, after just enough of them. False for any other. */
-static ALWAYS_INLINE bool read_regular_record(CsvCursor *cursor, CsvRecords *records) {
-    const uint32_t *marks = cursor->marks, row = records->count, count = records->column_count,
-                   start = cursor->position;
-    while (*cursor->breaks < start) cursor->breaks++;
-    const uint32_t end = *cursor->breaks;
-    if (count == 0 || cursor->marks_end - marks < count || marks[count - 1] != end ||
-        (uint8_t)cursor->text.bytes[end] == cursor->file->dialect.quote)
-        return false;
-    const IndexList wanted = records->wanted;
-    CsvSpan *const *columns = records->columns;
-    list_each (column, wanted) {
-        uint32_t first = *column ? marks[*column - 1] + 1 : start;
-        columns[*column][row] = (CsvSpan){first, marks[*column] - first};
+/* Takes records for as long as they are regular. */
+static void read_regular_records(CsvCursor *state, CsvRecords *records) {
+    CsvCursor cursor = *state;
+    const uint32_t first = records->count, count = records->column_count, capacity = records->capacity;
+    const int quote = cursor.file->dialect.quote;
+    uint32_t row = first;
+    for (; count > 0 && row < capacity && skip_empty_lines(&cursor); row++) {
+        while (*cursor.breaks < cursor.position) cursor.breaks++;
+        uint32_t end = *cursor.breaks;
+        if (cursor.marks_end - cursor.marks < count || cursor.marks[count - 1] != end ||
+            (uint8_t)cursor.text.bytes[end] == quote)
+            break;
+        records->field_counts[row] = count;
+        records->starts[row] = cursor.position;
+        records->ends[row] = end;
+        records->marks[row] = cursor.marks;
+        cursor.position = end + 1;
+        cursor.marks += count;
+        cursor.breaks++;
     }
-    records->field_counts[row] = count;
-    records->starts[row] = start;
-    records->ends[row] = end;
-    records->count++;
-    cursor->position = end + 1;
-    cursor->marks += count;
-    cursor->breaks++;
-    return true;
+    *state = cursor;
+    records->count = row;
+    const uint32_t *const *marks = records->marks, *starts = records->starts;
+    for (size_t i = 0; row > first && i < records->wanted.count; i++) {
+        size_t column = records->wanted.items[i];
+        CsvSpan *spans = records->columns[column];
+        for (size_t at = first; at < row; at++) {
+            uint32_t start = column ? marks[at][column - 1] + 1 : starts[at];
+            spans[at] = (CsvSpan){start, marks[at][column] - start};
+        }
+    }
+}
+
+/* For a cursor that hides quotes. */
+static void drop_quotes(const CsvCursor *cursor, CsvSpan *spans, uint32_t count) {
+    const char *text = cursor->text.bytes;
+    const int quote = cursor->file->dialect.quote, escape = cursor->file->dialect.escape;
+    for (CsvSpan *span = spans; span < spans + count; span++)
+        if ((uint8_t)text[span->start] == quote && span->length)
+            *span = (CsvSpan){span->start + 1, span->length - 2U, true};
+    for (CsvSpan *span = spans; cursor->has_escapes && span < spans + count; span++)
+        span->has_escapes =
+            span->quoted && (memchr(text + span->start, quote, span->length) ||
+                             (escape != CSV_NO_CHARACTER && memchr(text + span->start, escape, span->length)));
 }
 
 bool csv_next_records(CsvCursor *cursor, CsvRecords *records) {
-    const CsvDialect *dialect = &cursor->file->dialect;
-    bool plain = dialect->separator_length == 1 && !dialect->trim_leading && !dialect->trim_trailing;
-    records->count = 0;
-    while (records->count < records->capacity && skip_empty_lines(cursor)) {
-        if (!plain)
-            read_record(cursor, records, false);
-        else if (!read_regular_record(cursor, records))
+    bool plain = csv_is_plain(&cursor->file->dialect);
+    for (records->count = 0;;) {
+        if (plain) read_regular_records(cursor, records);
+        if (records->count == records->capacity || !skip_empty_lines(cursor)) break;
+        if (plain)
             read_record(cursor, records, true);
+        else
+            read_record(cursor, records, false);
     }
+    if (cursor->hides_quotes)
+        list_each (column, records->wanted) drop_quotes(cursor, records->columns[*column], records->count);
     return records->count > 0;
 }

@@ -116,6 +116,8 @@ static QuoteState skim(const Window *window, size_t from, size_t to, QuoteState 
     const CsvDialect *dialect = &window->file->dialect;
     if (dialect->quote == CSV_NO_CHARACTER) return QUOTES_CLOSED;
     const char *at = window->bytes.data + from, *end = window->bytes.data + to;
+    QuoteState regular = csv_skim_regular(dialect, (Text){at, to - from}, state);
+    if (regular != QUOTES_UNKNOWN) return regular;
     for (bool at_line_start = true, has_escapes;; at_line_start = false, state = QUOTES_OPEN) {
         if (state == QUOTES_OPEN) {
             at = csv_find_closing_quote(dialect, at, end, &has_escapes);

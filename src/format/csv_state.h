@@ -1,11 +1,12 @@
 /* What the parts of the CSV reader and writer share. Private to format/.
  *
- * csv_split.c finds the whole records of a split, csv_records.c cuts them into spans, and csv_values.c turns a column
- * of spans into a vector. */
+ * csv_split.c finds the whole records of a split, csv_marks.c and csv_records.c cut them into spans, and csv_values.c
+ * turns a column of spans into a vector. */
 #pragma once
 
 #include "format/csv.h"
 #include "types/time_pattern.h"
+#include "types/utf8.h"
 
 typedef enum CsvMode { CSV_STRICT, CSV_PERMISSIVE, CSV_DROP_MALFORMED } CsvMode;
 
@@ -88,6 +89,10 @@ static ALWAYS_INLINE bool csv_is_line_end(const CsvDialect *dialect, char byte) 
     return (uint8_t)byte == dialect->line_ends[0] || (uint8_t)byte == dialect->line_ends[1];
 }
 
+static inline bool csv_is_plain(const CsvDialect *dialect) {
+    return dialect->separator_length == 1 && !dialect->trim_leading && !dialect->trim_trailing;
+}
+
 /* For counting lines: \r\n ends one. */
 static inline bool csv_ends_line(const CsvDialect *dialect, char previous, char byte) {
     return csv_is_line_end(dialect, byte) && !(previous == '\r' && byte == '\n');
@@ -104,6 +109,9 @@ static inline bool csv_is_text(const char *bytes, uint32_t length, const char *t
 /* For the bytes after a field's opening quote: the closing quote, or `end` if there is none. */
 const char *csv_find_closing_quote(const CsvDialect *dialect, const char *at, const char *end, bool *has_escapes);
 
+/* The state after some whole lines, if their quotes are many and regular; else QUOTES_UNKNOWN. */
+QuoteState csv_skim_regular(const CsvDialect *dialect, Text lines, QuoteState state);
+
 /* One field's text, without its quotes. */
 typedef struct CsvSpan {
     uint32_t start;
@@ -116,6 +124,8 @@ typedef struct CsvCursor {
     const uint32_t *marks;  /* The places of the separators, line breaks and quotes still to come. */
     const uint32_t *breaks; /* Those of the marks that are no separators. */
     const uint32_t *marks_end;
+    bool hides_quotes; /* They are regular, so neither they nor the marks within them are listed. */
+    bool has_escapes;  /* Some of those quoted fields may. */
     uint32_t position;
 } CsvCursor;
 
@@ -125,6 +135,7 @@ typedef struct CsvRecords {
     CsvSpan **columns; /* Per column of the file; those that nobody wants share one array. */
     IndexList wanted;
     uint32_t *starts, *ends; /* Of each record. */
+    const uint32_t **marks;  /* The first of each regular record. */
     uint32_t *field_counts;  /* Empty fields past the last column do not count. */
 } CsvRecords;
 

@@ -49,13 +49,8 @@ struct JsonShapes {
 
 /* Bit masks of one block's bytes. */
 typedef struct Classes {
-    uint64_t quoted, value, digits, colons, spaces, dots, zeros, escapes;
+    uint64_t quoted, value, digits, colons, spaces, dots, zeros, escapes, brackets, list;
 } Classes;
-
-/* For each byte, the bit of the one `distance` before it. */
-static ALWAYS_INLINE uint64_t behind(uint64_t bits, uint64_t earlier, int distance) {
-    return bits << distance | earlier >> (64 - distance);
-}
 
 /* A run of 19 digits covers a whole byte of some block's mask. */
 static ALWAYS_INLINE uint64_t full_bytes(uint64_t digits) {
@@ -69,20 +64,23 @@ static bool has_long_number(const JsonShapes *shapes, Text line) {
     return false;
 }
 
-/* The backslashes that start an escape. Sets *odd for one that is not standard. */
-static NOINLINE uint64_t find_escapes(const char *block, uint64_t backslashes, uint64_t *odd) {
-    uint64_t escapes = 0;
-    for (; backslashes; backslashes &= ~(escapes | escapes << 1)) {
-        const char *letter = block + __builtin_ctzll(backslashes) + 1;
-        escapes |= backslashes & -backslashes;
-        *odd |= !memchr("\"\\/bfnrtu", *letter, 9);
-        for (int i = 1; *letter == 'u' && i <= 4; i++) *odd |= hex_digit(letter[i]) < 0;
+static NOINLINE bool escapes_are_standard(const char *block, uint64_t escapes) {
+    for (; escapes; escapes &= escapes - 1) {
+        const char *letter = block + __builtin_ctzll(escapes) + 1;
+        if (!*letter || !strchr("\"\\/bfnrtu", *letter)) return false;
+        for (int i = 1; *letter == 'u' && i <= 4; i++)
+            if (hex_digit(letter[i]) < 0) return false;
     }
-    return escapes;
+    return true;
+}
+
+/* The runs of bits that begin at a start, or go on from the last block. Adding a bit at a run's start clears it. */
+static ALWAYS_INLINE uint64_t runs_from(uint64_t bits, uint64_t starts, uint64_t earlier_runs) {
+    return bits & ~(bits + (starts | (earlier_runs >> 63 & bits)));
 }
 
 /* False if the line has what an outline would hide or change: a control character, a leading zero, a long number, or an
- * escape that is wrong or is not in a member's value. */
+ * escape that is wrong or is not in a string that it leaves out. */
 static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Text line, bool with_marks,
                                                          const ByteMasks *const masks) {
     Classes last = {0};
@@ -92,26 +90,28 @@ static ALWAYS_INLINE TARGET_AVX2_CLMUL bool outline_loop(JsonShapes *shapes, Tex
     uint32_t *marks = shapes->marks;
     for (uint32_t offset = 0; offset < line.length; offset += BLOCK_BYTES) {
         const char *block = line.bytes + offset;
-        uint64_t present = _bzhi_u64(UINT64_MAX, (unsigned)MIN(line.length - offset, (size_t)BLOCK_BYTES));
+        uint64_t present = bytes_present(line.length - offset);
         __builtin_prefetch(block + 16 * BLOCK_BYTES);
         Classes now = {
             .colons = masks->equal(block, ':'), .spaces = masks->equal(block, ' '), .dots = masks->equal(block, '.')};
         uint64_t backslashes = masks->equal(block, '\\') & present & ~(last.escapes >> 63);
         if (UNLIKELY(backslashes)) {
-            uint64_t is_wrong = 0;
-            now.escapes = find_escapes(block, backslashes, &is_wrong);
-            odd |= is_wrong;
+            now.escapes = escape_starts(backslashes);
+            odd |= !escapes_are_standard(block, now.escapes);
             shapes->has_escapes = true;
         }
         uint64_t quotes = masks->equal(block, '"') & ~behind(now.escapes, last.escapes, 1);
         /* Multiplying by all ones without carries gives each bit the parity of the quotes up to it. */
         now.quoted = (uint64_t)_mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)quotes), _mm_set1_epi8(-1), 0)[0] ^
                      -(last.quoted >> 63);
-        uint64_t opens = quotes & now.quoted &
-                         (behind(now.colons, last.colons, 1) |
-                          (behind(now.colons, last.colons, 2) & behind(now.spaces, last.spaces, 1)));
-        /* Adding a bit at the start of a run of ones clears the run. */
-        now.value = now.quoted & ~(now.quoted + opens + (last.value >> 63));
+        uint64_t after_colon = behind(now.colons, last.colons, 1) |
+                               (behind(now.colons, last.colons, 2) & behind(now.spaces, last.spaces, 1));
+        /* A string is a value after a colon, or in the strings and commas that follow a bracket. */
+        uint64_t listable = now.quoted | quotes | now.spaces | masks->equal(block, ',');
+        now.brackets = masks->equal(block, '[') & ~now.quoted;
+        now.list = runs_from(listable, behind(now.brackets, last.brackets, 1) & listable, last.list);
+        uint64_t opens = quotes & now.quoted & (after_colon | now.list);
+        now.value = runs_from(now.quoted, opens, last.value);
         now.digits = masks->within(block, '0', '9') & ~now.quoted & present;
         uint64_t after_digit = behind(now.digits, last.digits, 1);
         now.zeros = masks->equal(block, '0') & now.digits & ~after_digit & ~behind(now.dots, last.dots, 1);

@@ -1,5 +1,5 @@
 /* Lines of a JSON file mostly differ only in their values. A line's shape is its text without the digits of its numbers
- * and the content of its members' strings. Once a shape has been checked, a line that has it needs no scanning: its
+ * and the content of its string values. Once a shape has been checked, a line that has it needs no scanning: its
  * tokens are the shape's, with the values' places filled in. */
 #pragma once
 

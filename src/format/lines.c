@@ -60,7 +60,7 @@ static ALWAYS_INLINE void list_breaks_loop(LineCursor *cursor, const ByteMasks *
     size_t at = cursor->searched;
     for (; at < text.length && out < enough; at += BLOCK_BYTES) {
         const char *block = text.bytes + at;
-        uint64_t inside = text.length - at >= BLOCK_BYTES ? UINT64_MAX : (UINT64_C(1) << (text.length - at)) - 1;
+        uint64_t inside = bytes_present(text.length - at);
         uint64_t breaks = (masks->equal(block, '\n') | masks->equal(block, '\r')) & inside;
         not_ascii |= masks->within(block, 0x80, 0xff) & inside;
         out = list_in_steps(out, (uint32_t)at, breaks, 2);

@@ -145,12 +145,16 @@ void encode_wide_decimals(Buffer *out, const int128_t *values, uint32_t count, u
 }
 
 /* Floating-point values are told apart by their bits, so that each is written back as it came. */
-static ALWAYS_INLINE Code *find_slot(const Dictionary *dictionary, const char *value, const size_t width,
-                                     const bool of_strings) {
+static ALWAYS_INLINE uint32_t first_slot(const Dictionary *dictionary, const char *value, const size_t width,
+                                         const bool of_strings) {
     uint64_t key = width == 4 ? load_u32(value) : load_u64(value);
     if (width == 16) key = of_strings ? string_hash((const String *)value) : hash_combine(key, load_u64(value + 8));
-    uint32_t mask = (1U << dictionary->slot_bits) - 1;
-    uint32_t slot = (uint32_t)((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> (64 - dictionary->slot_bits));
+    return (uint32_t)((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> (64 - dictionary->slot_bits));
+}
+
+static ALWAYS_INLINE Code *find_slot(const Dictionary *dictionary, const char *value, const size_t width,
+                                     const bool of_strings) {
+    uint32_t mask = (1U << dictionary->slot_bits) - 1, slot = first_slot(dictionary, value, width, of_strings);
     for (;; slot = (slot + 1) & mask) {
         Code found = dictionary->slots[slot];
         if (UNLIKELY(found == 0)) break;
@@ -163,6 +167,7 @@ static ALWAYS_INLINE Code *find_slot(const Dictionary *dictionary, const char *v
 
 /* A sparse table makes most searches end at their first slot. */
 enum { SLOTS_PER_ENTRY = 4, FIRST_SLOT_BITS = 8, SLOT_BITS_STEP = 2 };
+enum { PREFETCHED_FROM_ENTRIES = 2048 };
 
 static NOINLINE void dictionary_grow(Dictionary *dictionary) {
     size_t width = dictionary->width;
@@ -176,8 +181,20 @@ static NOINLINE void dictionary_grow(Dictionary *dictionary) {
         *find_slot(dictionary, entries + i * width, width, dictionary->of_strings) = (Code)(i + 1);
 }
 
+/* With many columns or files open, a dictionary has left the cache since its last batch. */
+static ALWAYS_INLINE void prefetch_entries(const Dictionary *dictionary, const char *values, size_t count,
+                                           const size_t width) {
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&dictionary->slots[first_slot(dictionary, values + i * width, width, false)]);
+    for (size_t i = 0; i < count; i++) {
+        size_t found = dictionary->slots[first_slot(dictionary, values + i * width, width, false)];
+        __builtin_prefetch((const char *)dictionary->entries + (found - (found > 0)) * width);
+    }
+}
+
 static ALWAYS_INLINE void encode_width(Dictionary *dictionary, const char *values, uint32_t count, Code *codes,
                                        const size_t width, const bool of_strings) {
+    if (!of_strings && dictionary->count > PREFETCHED_FROM_ENTRIES) prefetch_entries(dictionary, values, count, width);
     for (uint32_t i = 0; i < count; i++, values += width) {
         Code *slot = find_slot(dictionary, values, width, of_strings);
         if (LIKELY(*slot)) {

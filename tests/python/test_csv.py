@@ -157,6 +157,29 @@ def test_quoted_line_breaks_across_splits(space, seed, cpu):
     assert space.rows(sql, "--threads", "4", env=os.environ | {"MITER_CPU": cpu}) == rows
 
 
+@pytest.mark.parametrize("cpu", ["portable", "avx2", "best"])
+@pytest.mark.parametrize("stray", ["", 'x"y', '"x"y', '"x" '])
+def test_quotes_read_alike_by_parity_and_one_by_one(space, stray, cpu):
+    """A comment character, or a stray quote nearby, makes the reader go from quote to quote."""
+    draw = random.Random(stray)
+    meanings = {"a": "a", "word ": "word ", ",": ",", "\n": "\n", '""': '"', '\\"': '"', "\\\\": "\\", "\\n": "\\n"}
+    fields = [draw.choices(list(meanings), k=draw.randrange(9)) for _ in range(3000)]
+    lines = [
+        f'{n},"{"".join(field)}",{stray if n == 2000 else ""}' + draw.choice(["", ',""'])
+        for n, field in enumerate(fields)
+    ]
+    space.write("a.csv", "\n".join(lines))
+    by_parity, one_by_one = (
+        space.rows(
+            view("csv", "a.csv", "n INT, s STRING, t STRING", **options) + "SELECT * FROM t",
+            env=os.environ | {"MITER_CPU": cpu},
+        )
+        for options in [{"nullValue": "-"}, {"nullValue": "-", "comment": "#"}]
+    )
+    assert by_parity == one_by_one
+    assert [row[1] for row in by_parity] == ["".join(map(meanings.get, field)) for field in fields]
+
+
 @pytest.mark.parametrize("options", ["header true", "sep ';', compression 'gzip'", "quoteAll true, encoding 'UTF-16'"])
 def test_written_files_read_back(space, options):
     values = (

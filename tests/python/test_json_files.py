@@ -173,6 +173,18 @@ def test_a_known_shape_hides_no_wrong_escape(space, pad, escape):
     assert "Line 101 " in refusal(space, line % "\\n" * 100 + line % escape, "p STRING")
 
 
+def test_shapes_tell_strings_in_arrays_from_names(space):
+    choose = random.Random(6)
+
+    def words():
+        return ["".join(choose.choices('ab[],:" \\', k=choose.randrange(40))) for _ in range(choose.randrange(3))]
+
+    records = [{"a": words(), choose.choice("bc"): [words()], "d": [{choose.choice("ef"): "x"}]} for _ in range(4000)]
+    lines = [json.dumps(record, separators=choose.choice([(",", ":"), (", ", ": ")])) for record in records]
+    rows = read(space, "\n".join(lines), select="to_json(struct(a, b, c, d))")
+    assert [json.loads(text) for (text,) in rows[1:]] == records
+
+
 def test_utf8_is_judged_as_python_judges_it(space):
     edges = [0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0]
     texts = [
