@@ -30,7 +30,7 @@ MOST_TASK_THREADS = 16  # A larger node runs several tasks.
 MEMORY_SHARE = 0.8
 CAPACITY_SECONDS = 1.0
 CANCEL_CHECK_SECONDS = 0.05
-MOST_RETRIES = 8
+MOST_RETRIES = 4
 SHARED_BLOB_BYTES = 100 << 10  # Ray would store a larger argument again for each task.
 FORWARDED = ("AWS_", "HADOOP_USER_NAME", "PYTHONHASHSEED")
 # Names of files on the driver's machine, which each node has its own of.
@@ -50,7 +50,7 @@ def keep_private() -> None:
     from ray._private import node, ray_constants
 
     ray_constants.ENABLE_RAY_CLUSTER = False
-    node.Node.start_api_server = lambda *arguments, **options: None  # type: ignore[method-assign]
+    node.Node.start_api_server = lambda *arguments, **options: None
 
 
 def find_library() -> str:
@@ -89,7 +89,9 @@ class Cluster:
             keep_private()
         ray.init(None if address == "ray" else address, logging_level=logging.ERROR)
         self.address, self._ray = address, ray
-        self._task = ray.remote(max_retries=MOST_RETRIES, scheduling_strategy="SPREAD")(run_task)
+        self._task = ray.remote(max_retries=MOST_RETRIES, scheduling_strategy="SPREAD", enable_task_events=False)(
+            run_task
+        )
         self._outputs: dict[int, list[list[Any]]] = {}  # By stage, task and bucket.
         self._nodes: list[tuple[int, float]] = []
         self._nodes_seen = 0.0
@@ -182,7 +184,9 @@ class Cluster:
         return [report for report, _ in results]
 
     def fetch(self, request: dict[str, Any], blobs: list[bytes], caller: socket.socket) -> Frames:
-        return [self._get([self._part(request["part"])], caller)[0].data]
+        from miter.ray_task import require_part
+
+        return [require_part(self._get([self._part(request["part"])], caller)[0]).data]
 
     def release(self, stage: int) -> None:
         self._outputs.pop(stage, None)

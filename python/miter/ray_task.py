@@ -92,6 +92,13 @@ def _prepare_python(setup: Setup) -> None:
     job_folder.take_updates()  # Those of a task that failed.
 
 
+def require_part(part: np.ndarray | None) -> np.ndarray:
+    """A task that ran again may have found its parts small enough to put in its report, which nobody reads twice."""
+    if part is None:
+        raise TaskError("CLUSTER.STAGE_OUTPUT_CHANGED", "Rows were lost with a node, and were not made again.")
+    return part
+
+
 def _check(status: int, error: _Error) -> None:
     if status:
         raise TaskError(error.error_class.decode(), error.message.decode(errors="replace"))
@@ -100,7 +107,7 @@ def _check(status: int, error: _Error) -> None:
 def _execute(library: ctypes.CDLL, task: int, spec: bytes, inputs: Sequence[np.ndarray]) -> None:
     """Ray cancels by interrupting the main thread, so the engine runs on another."""
     error = _Error()
-    addresses = (ctypes.c_void_p * len(inputs))(*(part.ctypes.data for part in inputs))
+    addresses = (ctypes.c_void_p * len(inputs))(*(require_part(part).ctypes.data for part in inputs))
     running = _engine_thread.submit(library.miter_task_run, task, spec, len(spec), addresses, ctypes.byref(error))
     try:
         while wait([running], CANCEL_CHECK_SECONDS).not_done:
@@ -120,7 +127,7 @@ def _part(library: ctypes.CDLL, task: int, index: int) -> np.ndarray | None:
 
 
 def run(setup: Setup, spec: bytes, inputs: Sequence[np.ndarray]) -> Iterator[Any]:
-    """Yields each part, and then the report with the accumulators' updates. Ray stores each before it takes the next."""
+    """Yields each part, and then the report with the accumulators' updates. Ray stores each in turn."""
     os.environ.update(setup.environment)
     library = load_library(setup.library)
     library.miter_set_memory_limit(setup.memory_bytes)

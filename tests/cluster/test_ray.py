@@ -115,7 +115,7 @@ def joined(left="facts", kind="", right="dims"):
 
 NO_BROADCAST = "autoBroadcastJoinThreshold=-1"
 # The optimizer cannot tell how few rows the first keeps, nor how many the second.
-FEW = "(SELECT * FROM dims WHERE k % 1000 + w * 0 < 1)"
+FEW = "(SELECT k, max(w) AS w FROM dims GROUP BY k HAVING sum(k % 1000 + w) < 4)"
 MANY = "(SELECT * FROM dims WHERE k - k = w - w AND length(label) + k - k = 32)"
 
 
@@ -130,7 +130,7 @@ def test_switches_to_broadcast(session, oracle):
     plan = plan_of_right_answer(session, oracle, joined(right=FEW), "autoBroadcastJoinThreshold=20k")
     assert "* Switched to a broadcast join" in plan
     assert f"side to {NODES} tasks" in plan
-    assert "Exchange hashpartitioning" not in plan
+    assert "BroadcastHashJoin" in plan
 
 
 def test_switches_to_partitions(session, oracle):

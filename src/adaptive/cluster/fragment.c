@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum {
-    TASK_BYTES_PER_THREAD = 256 << 20,
+    TASK_BYTES_PER_THREAD = 512 << 20,
     TASK_SHARE = 4,     /* Of a task's memory, for its input. */
     LEAST_BUCKETS = 16, /* For a median against which a skewed one stands out. */
     /* Where a task's morsels have no numbers of their own, its partitions start at a multiple of this. */

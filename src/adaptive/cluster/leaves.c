@@ -4,7 +4,7 @@
 #include "exec/streaming.h"
 
 enum {
-    LEAST_TASK_ROWS = 1 << 15,
+    LEAST_TASK_ROWS = 1 << 16,
     BYTES_PER_ROW_READ = 4, /* A row that is read and dropped counts as this much towards a task's size. */
 };
 

@@ -112,8 +112,8 @@ static Fragment *aggregate_over(Cluster *cluster, Step *step, Fragment *input, A
     if (!node_is_deterministic(plan)) return fragment_new(cluster, plan, step, stage_gather(cluster, input));
     if (needs_no_exchange(cluster, step, input)) return fragment_new(cluster, plan, step, input);
     if (shape.distinct_values.count) {
-        /* Grouping by them would also make 0.0 of -0.0, and lose the order. */
-        bool may_group = !shape.reads_order;
+        /* Many groups have few duplicates each. Grouping would also lose the order, and make 0.0 of -0.0. */
+        bool may_group = !shape.reads_order && plan->estimated_rows < MANY_GROUPS;
         list_each (column, input->plan->output)
             may_group &= !type_is_floating(column->type) && !type_is_nested(column->type);
         return spread_distinct(cluster, step, may_group ? without_duplicates(cluster, step, input) : input, shape);

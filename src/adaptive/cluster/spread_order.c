@@ -7,6 +7,7 @@
 enum {
     SAMPLES_PER_RANGE = 100,
     LEAST_SAMPLES_PER_TASK = 8,
+    LEAST_RANGE_TARGETS = 4, /* In advisory sizes. A smaller range is not worth two more stages. */
     WAVE_GROWTH = 8,
 };
 
@@ -57,7 +58,9 @@ Fragment *spread_by_ranges(Cluster *cluster, Fragment *input, SortKeyList order,
         stage_run_all(cluster, input, (Ending){END_IN_ROWS, 1, .order = order, .sample_count = sample_count});
     uint64_t count =
         MIN(MIN(cluster_task_count(cluster, (double)rows->bytes), most_tasks), (uint32_t)EXCHANGE_MAX_BUCKETS);
-    if (!is_costly) count = MIN(count, rows->bytes / (uint64_t)cluster->exec->settings->advisory_partition_bytes + 1);
+    if (!is_costly)
+        count = MIN(
+            count, rows->bytes / LEAST_RANGE_TARGETS / (uint64_t)cluster->exec->settings->advisory_partition_bytes + 1);
     const Batch *bounds = choose_bounds(cluster->arena, rows, order, (uint32_t)count);
     if (bounds->row_count == 0) return leaf_of_rows(cluster, rows, input->plan, 1);
 

@@ -1,5 +1,6 @@
 /* Runs a fragment's tasks, and adds up what they report. */
 #include "adaptive/cluster/fragment.h"
+#include "exec/observer.h"
 
 enum {
     /* Small outputs come with the reports, which saves the next stage a transfer, or a trip to the cluster. */
@@ -142,6 +143,8 @@ Dataset *stage_run_all(Cluster *cluster, Fragment *fragment, Ending ending) {
     Dataset *dataset = dataset_create(cluster, ending.part_count);
     stage_run_tasks(cluster, fragment, ending, 0, fragment_task_count(fragment), dataset);
     stage_finish(fragment);
+    Observer *observer = cluster->exec->observer;
+    if (observer) observer->look(observer);
     return dataset;
 }
 

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "exec/join/load.h"
+#include "exec/observer.h"
 #include "vector/builder.h"
 
 enum {
@@ -25,8 +26,11 @@ typedef struct Task {
 
 static void run_plan(const Task *task, Sink *sink) {
     Driver driver = {task->exec, task->exec->query, task->spec.measures};
+    Observer observer = {.next_look_nanos = INT64_MAX};
+    if (driver.measures) task->exec->observer = &observer;
     driver_run(&driver, task->root, (Demand){0}, driver_meter(&driver, task->root, NULL, sink));
-    task->exec->phase = NULL;
+    if (driver.measures) exec_leave(task->exec);
+    task->exec->observer = NULL;
 }
 
 static RowSet *collect(const Task *task, bool compacts) {
