@@ -261,8 +261,7 @@ static void forget_attempt(Execution *execution, const Execution *before) {
     execution->query.failed = false;
 }
 
-/* While the text that it points into is still there. */
-static void show_position(Error *error) {
+void error_show_position(Error *error) {
     if (!error->position.source) return;
     size_t used = strlen(error->message);
     snprintf(error->message + used, sizeof error->message - used, " (line %u, pos %u)", error->position.line,
@@ -280,7 +279,7 @@ void execution_attempt(Execution *execution, void (*body)(Execution *execution, 
         query->arena = arena_create(before.query.arena);
         query->snapshots = NULL;
         if (error_catch(run_attempt, &(Attempt){execution, body, argument}, &error)) return;
-        if (strcmp(error.class_name, "OPERATION_CANCELED") != 0) show_position(&error);
+        if (strcmp(error.class_name, "OPERATION_CANCELED") != 0) error_show_position(&error);
         error.position = (Position){0};
         forget_attempt(execution, &before);
         bool may_pass =

@@ -85,5 +85,8 @@ Definition *execution_define(Execution *execution, const Relation *relation);
 /* The relation of a definition, with its bindings in force for this execution. The caller holds the definition. */
 const Relation *execution_use(Execution *execution, Definition *definition);
 
+/* Adds the place at which an expression raised to the message, while the text that it points into is still there. */
+void error_show_position(Error *error);
+
 /* A page of the result, as flat vectors. It lasts no longer than the arena or the execution. Thread-safe. */
 const Batch *execution_page(const Execution *execution, Arena *arena, uint32_t index);

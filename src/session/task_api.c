@@ -20,6 +20,7 @@ typedef struct MiterTask {
 static int attempt(void (*body)(void *task), MiterTask *task, MiterError *out) {
     Error error;
     if (error_catch(body, task, &error)) return 0;
+    error_show_position(&error);
     memcpy(out, &error, sizeof *out);
     return 1;
 }

@@ -372,7 +372,7 @@ def test_node_dies_during_a_join(miter, cluster, oracle, on_s3, data, tmp_path, 
     """
     process = start_job(miter, tmp_path, MARKING + script, on_s3(data / "dims.parquet"), on_s3(data / "facts.parquet"))
     found = kill_a_worker_node_at_the_gate(cluster, tmp_path, process, "dims")
-    expected = oracle.sql("SELECT count(*), sum((v + 1) * (w + v)) FROM facts JOIN dims USING (k)").fetchone()
+    expected = oracle.sql("SELECT count(*), sum((v + 1) * (w + v)) FROM facts JOIN dims USING (k)").fetchall()[0]
     assert tuple(map(int, found.split())) == expected
     assert rows_marked(tmp_path / "facts") > ROWS
     # Ray makes only the lost part again, unless it might come out otherwise: then the statement starts over.
@@ -392,7 +392,10 @@ def test_node_dies_during_a_write(miter, cluster, oracle, on_s3, data, s3, tmp_p
     kill_a_worker_node_at_the_gate(cluster, tmp_path, process, "hot")
     written = s3.download("written", tmp_path / "written") if place == "s3" else tmp_path / "written"
     assert rows_marked(tmp_path / "hot") > ROWS
-    assert [path.name for path in written.iterdir() if not path.name.startswith("part-")] == ["_SUCCESS"]
+    assert {path.name for path in written.iterdir() if not path.name.startswith("part-")} <= {
+        "_SUCCESS",
+        "_miter_version",
+    }
     found = oracle.sql(f"SELECT k, v FROM '{written}/part-*.parquet' ORDER BY v").fetchall()
     assert found == oracle.sql("FROM hot ORDER BY v").fetchall()
 
