@@ -129,7 +129,7 @@ void adaptive_explain(Query *query, const Plan *plan, bool formatted, Buffer *ou
     TextTree *tree =
         explain_step(query, query->arena, step_create(query, plan), formatted ? DETAIL_FORMATTED : DETAIL_PLAIN);
     if (query->settings->adaptive_enabled)
-        tree = explain_line(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
+        tree = text_tree_new(query->arena, "AdaptiveSparkPlan isFinalPlan=false", tree);
     if (formatted)
         explain_print_formatted(out, tree);
     else

@@ -99,7 +99,7 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
     bool streams = plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT;
     Demand below = {.observes_partitions =
                         (streams && demand.observes_partitions) || !plan_visit_exprs(plan, hides_partition, NULL)};
-    if (!node_is_deterministic(plan)) return below;
+    if (!plan_node_is_deterministic(plan)) return below;
     const Settings *settings = driver->exec->settings;
     /* A cluster's joins do not drop the rows that lost their matches. */
     if (plan->kind == PLAN_JOIN && thins_matches(step, input) && (settings->cluster || settings->test_cluster))

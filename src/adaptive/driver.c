@@ -53,7 +53,7 @@ void driver_run_input(Driver *driver, Step *step, uint32_t index, Demand demand,
     Step *input = step_input(driver->query, step, index);
     sink = slicer_create(driver->exec, step->plan, sink);
     bool is_numbered = demand.observes_partitions && streams_from_repartition(input->plan);
-    if (!is_numbered && !node_is_deterministic(step->plan)) sink = numbering_create(driver->exec, sink);
+    if (!is_numbered && !plan_node_is_deterministic(step->plan)) sink = numbering_create(driver->exec, sink);
     sink = driver_meter(driver, input, step, sink);
     if (ends_stage)
         driver_run_stage(driver, input, demand, sink);
@@ -141,12 +141,9 @@ static void run_shared(Driver *driver, Step *step, Demand demand, Sink *sink) {
     emit_rows(driver, rows, sink);
 }
 
-/* Unless something shows the partitions, or they are ranges, the rows count as one, so SORT BY sorts them all. */
 static void run_sort(Driver *driver, Step *step, Demand demand, Sink *sink) {
     const Plan *plan = step->plan;
-    const Plan *below = plan_input(plan, 0);
-    if (plan->within_partitions && below->kind == PLAN_REPARTITION &&
-        (demand.observes_partitions || below->order.count)) {
+    if (sort_keeps_partitions(plan, demand)) {
         Step *input = step_input(driver->query, step, 0);
         driver_run_repartition(driver, input, plan->order, driver_meter(driver, input, step, sink));
         return;

@@ -63,6 +63,8 @@ void driver_enter(Driver *driver, Step *step);
 
 /* The rows of a PLAN_SHARED, with a note, if they have been computed; else NULL. */
 RowSet *driver_find_shared(Driver *driver, Step *step);
+/* Whether a SORT is a SORT BY that must keep to the partitions of the repartition below it. */
+bool sort_keeps_partitions(const Plan *sort, Demand demand);
 /* Only for a repartition that the query observes; any other costs nothing. `order` is that of a SORT BY above it. */
 void driver_run_repartition(Driver *driver, Step *step, SortKeyList order, Sink *sink);
 void driver_run_recursion(Driver *driver, Step *step, Sink *sink);

@@ -8,13 +8,6 @@ typedef struct Explaining {
     bool measured, with_figures, formatted;
 } Explaining;
 
-TextTree *explain_line(Arena *arena, const char *line, TextTree *child) {
-    TextTree *tree = arena_new(arena, TextTree);
-    tree->line = line;
-    if (child) list_push(arena, &tree->children, child);
-    return tree;
-}
-
 static void print_list(Buffer *out, const char *before, ExprList exprs, const char *after) {
     buffer_puts(out, before);
     exprs_print(out, exprs);
@@ -68,7 +61,7 @@ static TextTree *sort_line(Arena *arena, ExprList keys, TextTree *child) {
     buffer_puts(&out, "Sort [");
     sort_keys_print(&out, order);
     buffer_puts(&out, "], false, 0");
-    return explain_line(arena, buffer_text(&out), child);
+    return text_tree_new(arena, buffer_text(&out), child);
 }
 
 /* What lies between a join and one of its inputs. */
@@ -85,15 +78,15 @@ static TextTree *above_join_input(const Explaining *work, const Step *step, uint
             print_list(&out, "BroadcastExchange HashedRelationBroadcastMode(List(", keys, "),false)");
         else
             buffer_puts(&out, "BroadcastExchange IdentityBroadcastMode");
-        return explain_line(arena, buffer_text(&out), input);
+        return text_tree_new(arena, buffer_text(&out), input);
     }
     print_list(&out, "Exchange hashpartitioning(", keys, "");
     buffer_printf(&out, ", %u), ENSURE_REQUIREMENTS", choice->bucket_count);
-    TextTree *tree = explain_line(arena, buffer_text(&out), input);
+    TextTree *tree = text_tree_new(arena, buffer_text(&out), input);
     static const char *const reads[] = {NULL, "AQEShuffleRead coalesced", "AQEShuffleRead skewed",
                                         "AQEShuffleRead coalesced and skewed"};
     const char *read = reads[choice->outcome.coalesced + 2 * choice->outcome.skewed];
-    if (read) tree = explain_line(arena, read, tree);
+    if (read) tree = text_tree_new(arena, read, tree);
     return kind == SORT_MERGE_JOIN ? sort_line(arena, keys, tree) : tree;
 }
 
@@ -123,10 +116,8 @@ static void print_sort(Buffer *out, const Step *step) {
 }
 
 static void print_columns(Buffer *out, const char *name, ColumnList columns) {
-    ExprList exprs = {0};
-    list_each (column, columns) list_push(out->arena, &exprs, expr_column(out->arena, *column));
     buffer_puts(out, name);
-    print_list(out, " [", exprs, "]");
+    print_list(out, " [", columns_as_exprs(out->arena, columns), "]");
 }
 
 static void print_node(const Explaining *work, Buffer *out, const Step *step) {
@@ -190,7 +181,7 @@ static const Expr *add_subquery(void *context, const Expr *expr) {
     const Explaining *work = finder->work;
     if (expr->kind != EXPR_SCALAR_SUBQUERY) return expr;
     TextTree *plan = explain(work, step_create(work->query, expr->subquery));
-    list_push(work->arena, &finder->tree->children, explain_line(work->arena, "Subquery", plan));
+    list_push(work->arena, &finder->tree->children, text_tree_new(work->arena, "Subquery", plan));
     return expr;
 }
 
@@ -209,12 +200,12 @@ static TextTree *explain(const Explaining *work, Step *step) {
     Buffer out = {arena};
     print_node(work, &out, step);
     if (work->with_figures) print_figures(&out, step);
-    TextTree *tree = explain_line(arena, buffer_text(&out), NULL);
+    TextTree *tree = text_tree_new(arena, buffer_text(&out), NULL);
     tree->subject = step;
     if (work->formatted) add_details(arena, step, tree);
     list_each (note, step->metrics.notes) list_push(arena, &tree->notes, *note);
     list_each (subquery, step->subqueries)
-        list_push(arena, &tree->children, explain_line(arena, "Subquery", explain(work, *subquery)));
+        list_push(arena, &tree->children, text_tree_new(arena, "Subquery", explain(work, *subquery)));
     plan_transform_exprs(arena, plan, add_subquery, &(SubqueryFinder){work, tree});
     if (plan->kind == PLAN_STAGE && plan->stage->step)
         list_push(arena, &tree->children, explain(work, plan->stage->step));

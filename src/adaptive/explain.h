@@ -16,4 +16,3 @@ typedef enum ExplainDetail {
 /* The subject of a line is its Step, if it has one. */
 TextTree *explain_step(Query *query, Arena *arena, Step *step, ExplainDetail detail);
 void explain_print_formatted(Buffer *out, TextTree *tree);
-TextTree *explain_line(Arena *arena, const char *line, TextTree *child);

@@ -20,7 +20,7 @@ typedef struct Chain {
 } Chain;
 
 ColumnId plan_scan_column(const Plan *plan, ColumnId column) {
-    for (; column && node_is_deterministic(plan); plan = plan_input(plan, 0)) {
+    for (; column && plan_node_is_deterministic(plan); plan = plan_input(plan, 0)) {
         if (plan->kind == PLAN_SCAN) return column;
         if (plan->kind == PLAN_PROJECT)
             column = demand_column(plan->exprs.items[columns_find(plan->output, column)]);
@@ -135,7 +135,7 @@ static bool try_key(Driver *driver, Step *step, Demand demand, Sink *sink, uint3
 }
 
 static bool may_merge(const Step *step) {
-    return node_is_deterministic(step->plan) &&
+    return plan_node_is_deterministic(step->plan) &&
            (!step->join.hinted || (step->join.is_partitioned && step->join.partitioned == SORT_MERGE_JOIN));
 }
 

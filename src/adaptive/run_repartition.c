@@ -66,3 +66,10 @@ void driver_run_repartition(Driver *driver, Step *step, SortKeyList order, Sink 
     partitions_emit(rows, sink);
     page_store_destroy(rows->store);
 }
+
+/* Unless something shows the partitions, or they are ranges, the rows count as one, so SORT BY sorts them all. */
+bool sort_keeps_partitions(const Plan *sort, Demand demand) {
+    const Plan *below = plan_input(sort, 0);
+    return sort->within_partitions && below->kind == PLAN_REPARTITION &&
+           (demand.observes_partitions || below->order.count);
+}

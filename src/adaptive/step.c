@@ -34,14 +34,6 @@ Step *step_input(Query *query, Step *step, uint32_t index) {
     return input;
 }
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
-bool node_is_deterministic(const Plan *plan) {
-    return plan_visit_exprs(plan, is_deterministic, NULL);
-}
-
 double plan_estimated_bytes(const Plan *plan) {
     if (plan->kind == PLAN_STAGE) return (double)plan->stage->rows->bytes;
     double row_bytes = 1;

@@ -51,8 +51,6 @@ Step *step_create(Query *query, const Plan *plan);
 Step *step_input(Query *query, Step *step, uint32_t index);
 
 JoinChoice join_choose(Query *query, const Plan *join);
-/* Of the node's own expressions, not its inputs'. */
-bool node_is_deterministic(const Plan *plan);
 double plan_estimated_bytes(const Plan *plan);
 
 /* Whether a join can be expected to merge its files as they are. */

@@ -10,16 +10,6 @@ bool ast_is_ordinal(const Relation *relation, const Ast *ast) {
            !ast->literal->nullable;
 }
 
-bool type_contains(const Type *type, TypeId id) {
-    list_each (field, type->fields)
-        if (type_contains(field->type, id)) return true;
-    return type->id == id;
-}
-
-const Expr *literal_of_text(Arena *arena, const char *text) {
-    return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
-}
-
 const char *ast_literal_text(Arena *arena, const Ast *ast) {
     if (ast->kind != AST_LITERAL || ast->literal->type->id != TYPE_STRING || ast->literal->nullable) return NULL;
     const String *text = vector_string_at(ast->literal->value, 0);
@@ -28,13 +18,13 @@ const char *ast_literal_text(Arena *arena, const Ast *ast) {
 
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name) {
     Arena *arena = analyzer->arena;
-    return func_call(analyzer->query, "get_field", EXPRS(arena, operand, literal_of_text(arena, name)));
+    return func_call(analyzer->query, "get_field", EXPRS(arena, operand, expr_text(arena, name)));
 }
 
 const Expr *struct_of_items(const Analyzer *analyzer, ItemList items) {
     ExprList args = {0};
     list_each (item, items) {
-        list_push(analyzer->arena, &args, literal_of_text(analyzer->arena, item->column.name));
+        list_push(analyzer->arena, &args, expr_text(analyzer->arena, item->column.name));
         list_push(analyzer->arena, &args, item->expr);
     }
     return func_call(analyzer->query, "named_struct", args);

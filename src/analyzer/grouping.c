@@ -122,7 +122,8 @@ static const Expr *rewrite(const Analyzer *analyzer, const Grouping *grouping, c
     return expr->subquery && grouping->sets.count ? rewrite_subquery(arena, grouping, copy) : copy;
 }
 
-const Expr *grouping_rewrite(const Analyzer *analyzer, const Grouping *grouping, const Expr *expr) {
+/* Puts the keys' columns in place of the keys. */
+static const Expr *grouping_rewrite(const Analyzer *analyzer, const Grouping *grouping, const Expr *expr) {
     return rewrite(analyzer, grouping, expr, true);
 }
 

@@ -60,7 +60,7 @@ AstList arguments_by_position(Arena *arena, const Ast *call) {
     AstList args = ast_list(arena, call->args.items, positional);
     for (uint32_t i = positional; i < MAX_PARAMETERS && parameters.names[i]; i++) {
         const char *text = parameters.defaults[i];
-        const Expr *fallback = text ? literal_of_text(arena, text) : expr_null(arena, type_of(TYPE_STRING));
+        const Expr *fallback = text ? expr_text(arena, text) : expr_null(arena, type_of(TYPE_STRING));
         list_push(arena, &args, values[i] ? values[i] : ast_literal(arena, call->position, fallback));
     }
     return args;

@@ -193,7 +193,7 @@ Resolved *resolve_unpivot(const Analyzer *analyzer, const Relation *unpivot) {
     list_extend(arena, &expand->output, values);
     list_each (group, groups) {
         list_each (item, kept) list_push(arena, &expand->exprs, item->expr);
-        list_push(arena, &expand->exprs, literal_of_text(arena, group->name));
+        list_push(arena, &expand->exprs, expr_text(arena, group->name));
         for (uint32_t i = 0; i < values.count; i++)
             list_push(arena, &expand->exprs,
                       func_cast(query, group->values.items[i].expr, values.items[i].type, func_mode(query)));

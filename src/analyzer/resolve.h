@@ -241,8 +241,6 @@ void resolve_item(const Scope *scope, const Ast *ast, ItemList *items);
 /* Whether the ORDER BY or GROUP BY of that relation takes it for the position of a column. */
 bool ast_is_ordinal(const Relation *relation, const Ast *ast);
 
-bool type_contains(const Type *type, TypeId id);
-const Expr *literal_of_text(Arena *arena, const char *text);
 /* NULL unless it is a STRING literal. */
 const char *ast_literal_text(Arena *arena, const Ast *ast);
 const Expr *resolve_field(const Analyzer *analyzer, const Expr *operand, const char *name);
@@ -294,8 +292,6 @@ const Expr *grouping_add_call(const Scope *scope, const Ast *call, bool is_id);
 /* The key's place. Equal keys are one. */
 uint32_t grouping_add_key(const Analyzer *analyzer, Grouping *grouping, const Expr *key, bool has_sets);
 bool grouping_keys_read(const Grouping *grouping, const Expr *column);
-/* Puts the keys' columns in place of the keys. */
-const Expr *grouping_rewrite(const Analyzer *analyzer, const Grouping *grouping, const Expr *expr);
 /* A column of the input that a rewritten expression still reads, or NULL. */
 const Expr *grouping_stray_column(const Grouping *grouping, const Expr *expr);
 /* Rewrites, and raises for a stray column. */
@@ -330,7 +326,6 @@ void hints_apply(const Analyzer *analyzer, NameList name, Resolved *resolved);
 /* One per kind of relation, in the file of that name or its kin. */
 
 Resolved *resolve_select(const Analyzer *analyzer, const Relation *select);
-Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, const Relation *select);
 Resolved *resolve_filter(const Analyzer *analyzer, const Relation *filter);
 Resolved *resolve_sort(const Analyzer *analyzer, const Relation *sort);
 Resolved *resolve_limit(const Analyzer *analyzer, const Relation *limit);

@@ -105,7 +105,7 @@ static void add_nodes(Select *select, const Expr *having) {
     make_generators(select);
 }
 
-Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, const Relation *relation) {
+static Resolved *resolve_select_over(const Analyzer *analyzer, const Resolved *input, const Relation *relation) {
     input = add_time_window(analyzer, input, relation);
     if (select_has_sets(relation)) input = with_nullable_attributes(analyzer, input);
     Select select = {analyzer, .plan = input->plan};

@@ -61,8 +61,7 @@ static const Expr *add_column(const Analyzer *analyzer, const Plan **plan, const
 }
 
 static const Expr *window_struct(Query *query, const Expr *start, const Expr *end) {
-    return CALL(query, "named_struct", literal_of_text(query->arena, "start"), start,
-                literal_of_text(query->arena, "end"), end);
+    return CALL(query, "named_struct", expr_text(query->arena, "start"), start, expr_text(query->arena, "end"), end);
 }
 
 static const Expr *long_literal(Arena *arena, int64_t value) {

@@ -9,7 +9,7 @@ typedef struct Over {
 } Over;
 
 static bool is_interval(const Type *type) {
-    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME || type->id == TYPE_INTERVAL;
+    return type_is_ansi_interval(type) || type->id == TYPE_INTERVAL;
 }
 
 static const Expr *row_distance(Arena *arena, const Expr *distance) {

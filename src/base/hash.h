@@ -4,8 +4,6 @@
 
 #include "base/base.h"
 
-enum { HASH_VERSION = 1 };
-
 static ALWAYS_INLINE uint64_t hash_u64(uint64_t value) {
     value = (value ^ (value >> 32)) * 0xd6e8feb86659fd93ULL;
     value = (value ^ (value >> 32)) * 0xd6e8feb86659fd93ULL;

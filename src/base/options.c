@@ -12,6 +12,11 @@ const char *options_find(OptionList options, const char *key) {
     return NULL;
 }
 
+const char *options_text(OptionList options, const char *key, const char *fallback) {
+    const char *value = options_find(options, key);
+    return value ? value : fallback;
+}
+
 bool options_boolean(OptionList options, const char *key, bool fallback) {
     const char *value = options_find(options, key);
     if (!value) return fallback;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/names.h"
 #include "base/version.h"
 #include "catalog/snapshot.h"
 #include "connect/convert.h"
@@ -129,17 +130,13 @@ static const Plan *add_files(void *context, const Plan *plan) {
     return plan;
 }
 
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static Pb__AnalyzeResponse__Files *input_files(Request *request, const Pb__Plan *plan) {
     FileSearch search = {&request->execution->query};
     plan_transform_deep(request->arena, execution_analyze(request->execution, root_of(request, plan)), add_files,
                         &search);
     Pb__AnalyzeResponse__Files *files = NEW(request, AnalyzeResponse__Files, analyze_response__files);
     files->paths = (char **)search.paths.items;
-    if (search.paths.count) qsort((void *)files->paths, search.paths.count, sizeof(char *), compare_paths);
+    names_sort(search.paths);
     list_each (path, search.paths)
         if (!files->n_paths || strcmp(*path, files->paths[files->n_paths - 1]) != 0)
             files->paths[files->n_paths++] = (char *)*path;

@@ -9,7 +9,7 @@ const Ast *ast_of_column(Arena *arena, Column column) {
 }
 
 const Ast *ast_of_text(Arena *arena, const char *text) {
-    return ast_literal(arena, NOWHERE, expr_string(arena, type_of(TYPE_STRING), text, strlen(text)));
+    return ast_literal(arena, NOWHERE, expr_text(arena, text));
 }
 
 const Ast *ast_of_integer(Arena *arena, TypeId type, int64_t value) {

@@ -100,8 +100,6 @@ const Relation *convert_local(const Converter *converter, const Pb__Rel__Local *
 const Relation *convert_uploaded(const Converter *converter, const Pb__Rel__Uploaded *message);
 
 /* stages.c: the steps that run their input while the query is analyzed, unless the execution only plans. */
-/* The rows of an analyzed plan. */
-struct RowSet *stage_run(Query *query, const Plan *plan);
 /* Rows that a schema depends on, and that are therefore computed even when only planning. */
 const struct RowSet *stage_run_for_schema(Query *query, const Relation *relation);
 /* A relation that reads rows; or that stands for rows not computed, if there are none. */

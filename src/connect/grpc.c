@@ -17,6 +17,7 @@
 
 #include "base/error.h"
 #include "base/loopback.h"
+#include "base/thread.h"
 #include "connect/message.h"
 
 enum {
@@ -73,17 +74,6 @@ static bool bytes_append(Bytes *bytes, const uint8_t *data, size_t length) {
     if (length) memcpy(bytes->data + bytes->length, data, length);
     bytes->length += length;
     return true;
-}
-
-static bool start_thread(void *(*body)(void *), void *argument, size_t stack_bytes) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, stack_bytes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    bool started = pthread_create(&thread, &attributes, body, argument) == 0;
-    pthread_attr_destroy(&attributes);
-    return started;
 }
 
 static void set_status(Rpc *rpc, GrpcStatus status, const char *message) {
@@ -192,7 +182,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     } else if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) {
         uint32_t running = 0; /* A stream that was reset no longer counts for HTTP/2, but its handler may still run. */
         for (const Rpc *other = rpc->connection->calls; other; other = other->next) running += other->running;
-        rpc->running = running < 2 * MAX_CALLS_PER_CONNECTION && start_thread(run_call, rpc, CALL_STACK_BYTES);
+        rpc->running = running < 2 * MAX_CALLS_PER_CONNECTION && thread_start(run_call, rpc, CALL_STACK_BYTES);
         if (!rpc->running) set_status(rpc, GRPC_RESOURCE_EXHAUSTED, "The server has too many calls running.");
     }
     return 0;
@@ -324,7 +314,7 @@ void grpc_serve(int listener, const char *token, void (*handle)(Rpc *rpc)) {
         connection->handle = handle;
         pthread_mutex_init(&connection->lock, NULL);
         pthread_cond_init(&connection->changed, NULL);
-        if (!start_thread(run_connection, connection, CONNECTION_STACK_BYTES)) close_connection(connection);
+        if (!thread_start(run_connection, connection, CONNECTION_STACK_BYTES)) close_connection(connection);
     }
 }
 

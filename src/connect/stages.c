@@ -9,7 +9,8 @@
 /* For plans only, where the true number is not known. */
 enum { GUESSED_ROWS = 1000000 };
 
-RowSet *stage_run(Query *query, const Plan *plan) {
+/* The rows of an analyzed plan. */
+static RowSet *stage_run(Query *query, const Plan *plan) {
     return adaptive_collect(query, execution_optimize(execution_of(query), plan));
 }
 

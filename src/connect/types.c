@@ -111,7 +111,7 @@ Pb__Type *type_message(Arena *arena, const Type *type) {
         message->decimal->has_case = PB__TYPE__DECIMAL__HAS_PRECISION;
         message->decimal->precision = type->precision;
         message->decimal->scale = type->scale;
-    } else if (type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME) {
+    } else if (type_is_ansi_interval(type)) {
         int least = type->id == TYPE_YEAR_MONTH ? UNIT_YEAR : UNIT_DAY;
         message->day_time->has_start_case = PB__TYPE__INTERVAL__HAS_START_START_FIELD;
         message->day_time->has_end_case = PB__TYPE__INTERVAL__HAS_END_END_FIELD;

@@ -27,10 +27,6 @@ typedef struct Cast {
 
 typedef Outcome (*RowCast)(Cast *cast, uint32_t row);
 
-static bool is_ansi_interval(const Type *type) {
-    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
-}
-
 /* The months or microseconds in an interval type's last unit. */
 static int64_t interval_step(const Type *type) {
     static const int64_t steps[] = {12, 1, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
@@ -189,7 +185,7 @@ static Outcome from_exact(Cast *cast, uint32_t row) {
 
 static Outcome from_interval(Cast *cast, uint32_t row) {
     int64_t value = vector_int_at(cast->in, row);
-    if (is_ansi_interval(cast->to))
+    if (type_is_ansi_interval(cast->to))
         return put_int(cast, row, cast->to->last_unit == UNIT_SECOND ? value : value - value % interval_step(cast->to));
     if (cast->to->id != TYPE_DECIMAL) return put_int(cast, row, value / interval_step(cast->from));
     if (cast->from->last_unit == UNIT_SECOND) return put_decimal(cast, row, value, MICROS_DIGITS);
@@ -242,7 +238,7 @@ static ALWAYS_INLINE const Vector *cast_rows_with(Cast *cast, const RowCast conv
     if (cast->in->nulls) out->nulls = arena_copy(cast->arena, cast->in->nulls, out->count);
     /* Interval types came after legacy mode, and are strict in it too. */
     bool raises = cast->mode == MODE_ANSI ||
-                  (cast->mode == MODE_LEGACY && (is_ansi_interval(cast->from) || is_ansi_interval(cast->to)));
+                  (cast->mode == MODE_LEGACY && (type_is_ansi_interval(cast->from) || type_is_ansi_interval(cast->to)));
     for (uint32_t row = 0; row < out->count; row++) {
         if (vector_is_null(out, row)) continue;
         Outcome outcome = convert(cast, row);
@@ -260,7 +256,7 @@ static const Vector *cast_rows(Cast *cast) {
     }
     if (cast->from->id == TYPE_STRING) return cast_rows_with(cast, from_text);
     if (type_is_floating(cast->from)) return cast_rows_with(cast, from_floating);
-    if (is_ansi_interval(cast->from)) return cast_rows_with(cast, from_interval);
+    if (type_is_ansi_interval(cast->from)) return cast_rows_with(cast, from_interval);
     return cast_rows_with(cast, cast->from->id >= TYPE_DATE ? from_datetime : from_exact);
 }
 

@@ -40,15 +40,10 @@ struct OutputFile {
     Buffer text;
 };
 
-static const char *option_or(OptionList options, const char *key, const char *fallback) {
-    const char *value = options_find(options, key);
-    return value ? value : fallback;
-}
-
 static void prepare_parquet(FileMaker *maker) {
     const WriteSpec *spec = maker->spec;
     Arena *arena = maker->exec->arena;
-    const char *codec = option_or(spec->options, "compression", maker->exec->settings->parquet_codec);
+    const char *codec = options_text(spec->options, "compression", maker->exec->settings->parquet_codec);
     maker->parquet.codec = parquet_codec(codec);
     maker->extension = arena_printf(arena, "%s.parquet", parquet_codec_suffix(maker->parquet.codec));
     int sorted = spec->order.count ? columns_find(spec->input, spec->order.items[0].expr->column) : -1;

@@ -43,11 +43,6 @@ bool csv_is_option(const char *key) {
     return false;
 }
 
-static const char *find_or(OptionList options, const char *key, const char *fallback) {
-    const char *value = options_find(options, key);
-    return value ? value : fallback;
-}
-
 static int character_option(OptionList options, const char *key, int fallback) {
     const char *value = options_find(options, key);
     if (!value) return fallback;
@@ -70,7 +65,7 @@ static const char *unescape_separator(Arena *arena, const char *text) {
 
 static CsvDialect read_dialect(Arena *arena, OptionList options) {
     CsvDialect dialect = {
-        .separator = unescape_separator(arena, find_or(options, "sep", find_or(options, "delimiter", ","))),
+        .separator = unescape_separator(arena, options_text(options, "sep", options_text(options, "delimiter", ","))),
         .quote = character_option(options, "quote", '"'),
         .escape = character_option(options, "escape", '\\'),
         .comment = character_option(options, "comment", CSV_NO_CHARACTER),
@@ -78,7 +73,7 @@ static CsvDialect read_dialect(Arena *arena, OptionList options) {
         .trim_leading = options_boolean(options, "ignoreLeadingWhiteSpace", false),
         .trim_trailing = options_boolean(options, "ignoreTrailingWhiteSpace", false),
     };
-    const char *line_end = find_or(options, "lineSep", "\n");
+    const char *line_end = options_text(options, "lineSep", "\n");
     if (!line_end[0] || line_end[strspn(line_end, "\r\n")]) {
         if (!line_end[0]) error_raise("INVALID_OPTIONS", "The option `lineSep` is empty.");
         dialect.line_ends[0] = dialect.line_ends[1] = (uint8_t)character_option(options, "lineSep", '\n');
@@ -94,7 +89,7 @@ static CsvDialect read_dialect(Arena *arena, OptionList options) {
 }
 
 static CsvMode read_mode(OptionList options) {
-    const char *mode = find_or(options, "mode", "FAILFAST");
+    const char *mode = options_text(options, "mode", "FAILFAST");
     if (strcasecmp(mode, "FAILFAST") == 0) return CSV_STRICT;
     if (strcasecmp(mode, "PERMISSIVE") == 0) return CSV_PERMISSIVE;
     if (strcasecmp(mode, "DROPMALFORMED") == 0) return CSV_DROP_MALFORMED;
@@ -122,12 +117,12 @@ const CsvOptions *csv_options(Arena *arena, const Settings *settings, OptionList
         .case_sensitive = settings->case_sensitive,
         .mode = read_mode(given),
         .encoding = text_encoding(given),
-        .null_value = find_or(given, "nullValue", ""),
-        .empty_value = find_or(given, "emptyValue", ""),
-        .nan_value = find_or(given, "nanValue", "NaN"),
-        .positive_infinity = find_or(given, "positiveInf", "Inf"),
-        .negative_infinity = find_or(given, "negativeInf", "-Inf"),
-        .corrupt_column = find_or(given, "columnNameOfCorruptRecord", "_corrupt_record"),
+        .null_value = options_text(given, "nullValue", ""),
+        .empty_value = options_text(given, "emptyValue", ""),
+        .nan_value = options_text(given, "nanValue", "NaN"),
+        .positive_infinity = options_text(given, "positiveInf", "Inf"),
+        .negative_infinity = options_text(given, "negativeInf", "-Inf"),
+        .corrupt_column = options_text(given, "columnNameOfCorruptRecord", "_corrupt_record"),
         .time_zone = read_time_zone(settings, given),
         .date_pattern = read_pattern(arena, given, "dateFormat"),
         .timestamp_pattern = read_pattern(arena, given, "timestampFormat"),

@@ -87,7 +87,7 @@ static bool convert_integer(const JsonOptions *options, const JsonToken *token, 
     } else if (type->id == TYPE_BOOLEAN) {
         fits = token->kind == JSON_BOOLEAN;
         value = fits && token->bytes[0] == 't';
-    } else if (type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME) {
+    } else if (type_is_ansi_interval(type)) {
         fits = token->kind == JSON_STRING && interval_parse(token->bytes, token->length, type, &value);
     } else {
         fits = type->id != TYPE_NULL && parse_time(options, token, type->id, &value);

@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "format/parquet_encode.h"
+#include "types/utf8.h"
 
 enum { MAX_STRING_BOUND_BYTES = 64 };
 
@@ -72,17 +73,13 @@ void bounds_merge(Bounds *bounds, Arena *arena, Physical physical, const Bounds 
     bounds_add(bounds, arena, physical, &other->max, other->has_values);
 }
 
-static bool continues_character(uint8_t byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
 /* A long minimum is cut, and a long maximum is cut and raised. Valid UTF-8 stays valid. */
 static Bytes shorten(Arena *arena, const String *string, bool upward) {
     size_t length = string->length;
     uint8_t *bytes = arena_copy(arena, string_bytes(string), length);
     if (length <= MAX_STRING_BOUND_BYTES) return (Bytes){bytes, length};
     for (length = MAX_STRING_BOUND_BYTES; length > 0; length--) {
-        if (continues_character(bytes[length])) continue;
+        if (utf8_is_continuation(bytes[length])) continue;
         if (!upward) break;
         uint8_t *last = &bytes[length - 1];
         if (*last == 0x7f || *last == 0xbf || *last == 0xff) continue;

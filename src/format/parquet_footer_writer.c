@@ -276,19 +276,13 @@ static void put_row_group(ThriftWriter *thrift, const FooterWriter *footer, uint
     thrift_end(thrift);
 }
 
-static bool has_interval(const Type *type) {
-    list_each (field, type->fields)
-        if (has_interval(field->type)) return true;
-    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
-}
-
 static void put_properties(ThriftWriter *thrift, const FooterWriter *footer, ParquetPropertyList given) {
     Arena *arena = thrift->out->arena;
     ParquetPropertyList properties = {0};
     list_extend(arena, &properties, given);
     /* Parquet's own schema says all else that Spark's does. */
     const Type *schema = type_struct(arena, footer->fields);
-    if (has_interval(schema) || metadata_occurs_in(schema))
+    if (type_contains(schema, TYPE_YEAR_MONTH) || type_contains(schema, TYPE_DAY_TIME) || metadata_occurs_in(schema))
         list_push(arena, &properties, (ParquetProperty){PARQUET_SPARK_SCHEMA_KEY, type_json(arena, schema)});
     if (properties.count > 0) thrift_put_list(thrift, 5, THRIFT_STRUCT, properties.count);
     list_each (property, properties) {

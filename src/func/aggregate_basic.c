@@ -46,10 +46,6 @@ static const AggregateOps count_ops = {count_request, count_finish};
 
 enum { IS_AVERAGE = 1, IS_TRY = 2 };
 
-static bool is_interval(const Type *type) {
-    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
-}
-
 static const Expr *sum_resolve(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 1, 1);
     Arena *arena = query->arena;
@@ -58,7 +54,7 @@ static const Expr *sum_resolve(Query *query, const Function *function, ExprList 
     const Type *type = arg->type;
     if (type->id == TYPE_DECIMAL) {
         type = decimal_bounded_type(arena, type->precision + (average ? 4 : 10), type->scale + (average ? 4 : 0));
-    } else if (is_interval(type)) {
+    } else if (type_is_ansi_interval(type)) {
         if (average) type = type_of(type->id);
     } else if (type_is_integral(type)) {
         type = type_of(average ? TYPE_DOUBLE : TYPE_LONG);
@@ -115,8 +111,9 @@ static bool number_fits(const Type *type, int128_t value) {
 static bool overflow_gives_null(const AggregateFinish *finish) {
     const Expr *call = finish->call;
     if (call->mode == MODE_TRY) return true;
-    if (call->mode == MODE_LEGACY && !is_interval(call->type)) return call->type->id == TYPE_DECIMAL;
-    error_raise(is_interval(call->type) ? "INTERVAL_ARITHMETIC_OVERFLOW.WITH_SUGGESTION" : "ARITHMETIC_OVERFLOW",
+    if (call->mode == MODE_LEGACY && !type_is_ansi_interval(call->type)) return call->type->id == TYPE_DECIMAL;
+    error_raise(type_is_ansi_interval(call->type) ? "INTERVAL_ARITHMETIC_OVERFLOW.WITH_SUGGESTION"
+                                                  : "ARITHMETIC_OVERFLOW",
                 "The result of `%s` overflows %s. Use `try_%s` to get NULL instead.", call->function->name,
                 type_sql(finish->arena, call->type), call->function->name);
 }

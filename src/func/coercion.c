@@ -18,16 +18,8 @@ static bool is_datetime(const Type *type) {
     return type->id >= TYPE_DATE && type->id <= TYPE_TIMESTAMP_NTZ;
 }
 
-static bool is_ansi_interval(const Type *type) {
-    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
-}
-
 static bool is_atomic(const Type *type) {
     return type->id != TYPE_NULL && type->id < TYPE_INTERVAL;
-}
-
-static bool is_exact_number(const Type *type) {
-    return type_is_integral(type) || type->id == TYPE_DECIMAL;
 }
 
 static const Type *field_type(const Type *type, uint32_t index) {
@@ -38,7 +30,8 @@ static bool same_shape(const Type *a, const Type *b) {
     return type_is_nested(a) && a->id == b->id && a->fields.count == b->fields.count;
 }
 
-bool func_can_cast(const Type *from, const Type *to, EvalMode mode) {
+/* Whether CAST allows the pair in this mode. */
+static bool func_can_cast(const Type *from, const Type *to, EvalMode mode) {
     if (from->id == TYPE_NULL || to->id == TYPE_STRING) return true;
     if (type_is_nested(from) || type_is_nested(to)) {
         if (!same_shape(from, to)) return false;
@@ -50,7 +43,7 @@ bool func_can_cast(const Type *from, const Type *to, EvalMode mode) {
     if (from->id == to->id || from->id == TYPE_STRING) return true;
     bool legacy = mode == MODE_LEGACY;
     if (type_is_numeric(to)) {
-        if (is_ansi_interval(from)) return is_exact_number(to);
+        if (type_is_ansi_interval(from)) return type_is_exact_number(to);
         return type_is_numeric(from) || from->id == TYPE_BOOLEAN || from->id == TYPE_TIMESTAMP ||
                (legacy && from->id == TYPE_DATE);
     }
@@ -61,7 +54,7 @@ bool func_can_cast(const Type *from, const Type *to, EvalMode mode) {
     case TYPE_TIMESTAMP: return is_datetime(from) || type_is_numeric(from) || (legacy && from->id == TYPE_BOOLEAN);
     case TYPE_DATE:
     case TYPE_TIMESTAMP_NTZ: return is_datetime(from);
-    default: return is_ansi_interval(to) && is_exact_number(from);
+    default: return type_is_ansi_interval(to) && type_is_exact_number(from);
     }
 }
 
@@ -74,7 +67,7 @@ bool func_can_cast_implicitly(const Query *query, const Type *from, const Type *
     }
     if (!is_atomic(from) || !is_atomic(to)) return false;
     if (from->id == to->id || to->id == TYPE_STRING) return true;
-    if (from->id == TYPE_STRING) return query->settings->ansi || (to->id != TYPE_BOOLEAN && !is_ansi_interval(to));
+    if (from->id == TYPE_STRING) return query->settings->ansi || (to->id != TYPE_BOOLEAN && !type_is_ansi_interval(to));
     return (type_is_numeric(from) && type_is_numeric(to)) || (is_datetime(from) && is_datetime(to));
 }
 
@@ -91,7 +84,7 @@ static bool cast_makes_nulls(Arena *arena, const Type *from, const Type *to) {
     if (to->id == TYPE_TIMESTAMP) return type_is_floating(from);
     if (to->id == TYPE_DECIMAL && from->id == TYPE_BOOLEAN) return to->precision == to->scale;
     if (to->id == TYPE_DECIMAL) {
-        if (!is_exact_number(from)) return true;
+        if (!type_is_exact_number(from)) return true;
         const Type *needed = decimal_type_for(arena, from);
         return !decimal_holds(arena, to, from) && to->precision - to->scale <= needed->precision - needed->scale;
     }
@@ -111,7 +104,7 @@ static bool same_type(const Type *a, const Type *b) {
     return true;
 }
 
-static const char *expr_text(Query *query, const Expr *expr) {
+static const char *operand_text(Query *query, const Expr *expr) {
     Buffer out = {query->arena};
     expr_print(&out, expr);
     return buffer_text(&out);
@@ -121,7 +114,7 @@ const char *func_call_text(Query *query, const char *name, ExprList args) {
     enum { SHOWN_BYTES = 400 }; /* Leaves room in an Error for the reason. */
     Buffer out = {query->arena};
     for (uint32_t i = 0; i < args.count && out.length < SHOWN_BYTES; i++)
-        buffer_printf(&out, "%s%s", i ? ", " : "", args.items[i] ? expr_text(query, args.items[i]) : "lambda");
+        buffer_printf(&out, "%s%s", i ? ", " : "", args.items[i] ? operand_text(query, args.items[i]) : "lambda");
     return arena_printf(query->arena, "\"%s(%.*s%s)\"", name, SHOWN_BYTES, buffer_text(&out),
                         out.length > SHOWN_BYTES ? "..." : "");
 }
@@ -188,7 +181,7 @@ static const Type *type_beside_string(const Query *query, const Type *other) {
     if (!query->settings->ansi)
         return other->id == TYPE_BINARY || other->id == TYPE_BOOLEAN ? NULL : type_of(TYPE_STRING);
     if (type_is_numeric(other)) return type_of(type_is_integral(other) ? TYPE_LONG : TYPE_DOUBLE);
-    return is_ansi_interval(other) ? NULL : other;
+    return type_is_ansi_interval(other) ? NULL : other;
 }
 
 static const Type *common_type(Query *query, const Type *a, const Type *b, bool mixes_text);
@@ -218,7 +211,7 @@ static const Type *common_type(Query *query, const Type *a, const Type *b, bool 
     if (type_is_numeric(a) && type_is_numeric(b)) return wider_number(query, a, b);
     if (is_datetime(a) && is_datetime(b))
         return type_of(a->id == TYPE_TIMESTAMP || b->id == TYPE_TIMESTAMP ? TYPE_TIMESTAMP : TYPE_TIMESTAMP_NTZ);
-    if (is_ansi_interval(a) && a->id == b->id)
+    if (type_is_ansi_interval(a) && a->id == b->id)
         return type_interval(query->arena, MIN(a->first_unit, b->first_unit), MAX(a->last_unit, b->last_unit));
     if (mixes_text && (a->id == TYPE_STRING || b->id == TYPE_STRING))
         return type_beside_string(query, a->id == TYPE_STRING ? b : a);
@@ -276,7 +269,7 @@ void func_wrong_type(Query *query, const char *name, ExprList args, uint32_t ind
         "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
         "Cannot resolve %s due to data type mismatch: Parameter %u requires the \"%s\" type, however \"%.400s\" "
         "has the type \"%s\".",
-        func_call_text(query, name, args), index + 1, wanted, expr_text(query, args.items[index]),
+        func_call_text(query, name, args), index + 1, wanted, operand_text(query, args.items[index]),
         type_sql(query->arena, args.items[index]->type));
 }
 
@@ -309,7 +302,7 @@ static const Type *type_compared_with_string(Query *query, const Type *other) {
                             other->scale + (DECIMAL_MAX_PRECISION - other->precision) / 2U);
     if (other->id == TYPE_DECIMAL) return type_of(TYPE_DOUBLE);
     if (query->settings->ansi) return type_beside_string(query, other);
-    return is_atomic(other) && !is_ansi_interval(other) ? other : NULL;
+    return is_atomic(other) && !type_is_ansi_interval(other) ? other : NULL;
 }
 
 /* Structs are compared by position, whatever their fields are called. */
@@ -330,7 +323,7 @@ const Type *func_comparison_type(Query *query, const Expr *left, const Expr *rig
     if (a->id == TYPE_NULL || b->id == TYPE_NULL) return a->id == TYPE_NULL ? b : a;
     if ((a->id == TYPE_STRING) != (b->id == TYPE_STRING))
         return type_compared_with_string(query, a->id == TYPE_STRING ? b : a);
-    if ((a->id == TYPE_DECIMAL || b->id == TYPE_DECIMAL) && is_exact_number(a) && is_exact_number(b))
+    if ((a->id == TYPE_DECIMAL || b->id == TYPE_DECIMAL) && type_is_exact_number(a) && type_is_exact_number(b))
         return wider_decimal(query->arena, func_decimal_operand_type(query, left),
                              func_decimal_operand_type(query, right));
     return func_common_type_strict(query, a, named_like(query->arena, b, a));
@@ -368,7 +361,7 @@ const Expr *func_compare(Query *query, CompareOp op, const Expr *left, const Exp
         error_raise("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
                     "Cannot resolve \"(%.400s %s %.400s)\" due to data type mismatch: the left and right operands of "
                     "the binary operator have incompatible types (\"%s\" and \"%s\").",
-                    expr_text(query, left), symbols[op], expr_text(query, right), type_sql(query->arena, a),
+                    operand_text(query, left), symbols[op], operand_text(query, right), type_sql(query->arena, a),
                     type_sql(query->arena, b));
     if (!equality || type->id != TYPE_INTERVAL) func_check_orderable(query, symbols[op], type);
     if (mixes_text_and_long_decimal(a, b)) return compare_text_with_decimal(query, op, left, right, type);
@@ -442,6 +435,6 @@ const Expr *func_condition(Query *query, const Expr *expr, const char *place) {
                 : joins    ? "JOIN_CONDITION_IS_NOT_BOOLEAN_TYPE"
                 : connects ? "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES"
                            : "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
-                "%s needs a \"BOOLEAN\", however \"%.400s\" has the type \"%s\".", place, expr_text(query, expr),
+                "%s needs a \"BOOLEAN\", however \"%.400s\" has the type \"%s\".", place, operand_text(query, expr),
                 type_sql(query->arena, expr->type));
 }

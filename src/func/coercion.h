@@ -3,8 +3,6 @@
 
 #include "func/func.h"
 
-/* Whether CAST allows the pair in this mode. */
-bool func_can_cast(const Type *from, const Type *to, EvalMode mode);
 /* Whether a function that takes `to` takes `from`. */
 bool func_can_cast_implicitly(const Query *query, const Type *from, const Type *to);
 /* func_cast in the session's mode. */

@@ -245,14 +245,8 @@ const Vector *map_with_unique_keys(const Call *call, const Vector *map) {
     return repeats ? with_last_values(call, map, &set) : map;
 }
 
-static bool holds_map(const Type *type) {
-    list_each (field, type->fields)
-        if (holds_map(field->type)) return true;
-    return type->id == TYPE_MAP;
-}
-
 const Type *map_type_checked(Query *query, const Type *key, const Type *value, bool value_nullable) {
-    if (holds_map(key))
+    if (type_contains(key, TYPE_MAP))
         error_raise("DATATYPE_MISMATCH.INVALID_MAP_KEY_TYPE",
                     "The key of a map cannot be or contain a map, as \"%s\" does.", type_sql(query->arena, key));
     return type_map(query->arena, key, value, value_nullable);

@@ -171,7 +171,7 @@ static const Expr *resolve_assert(Query *query, const Function *function, ExprLi
     Arena *arena = query->arena;
     args = func_apply_signature(query, function, args)->args;
     const char *text = arena_printf(arena, "%s is not true!", func_call_text(query, "", EXPRS(arena, args.items[0])));
-    const Expr *message = args.count > 1 ? args.items[1] : expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
+    const Expr *message = args.count > 1 ? args.items[1] : expr_text(arena, text);
     const Expr *failure = func_call(query, "raise_error", EXPRS(arena, message));
     return func_case(query, EXPRS(arena, args.items[0], expr_null(arena, type_of(TYPE_NULL)), failure));
 }

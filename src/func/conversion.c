@@ -10,7 +10,7 @@ static const Expr *resolve_cast(Query *query, const Function *function, ExprList
 static const Expr *resolve_typeof(Query *query, const Function *function, ExprList args) {
     func_check_count(function, args, 1, 1);
     const char *name = type_name(query->arena, args.items[0]->type);
-    return expr_string(query->arena, type_of(TYPE_STRING), name, strlen(name));
+    return expr_text(query->arena, name);
 }
 
 #define CAST_TO(name, sql, id)                                                                                         \

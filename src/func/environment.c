@@ -8,7 +8,7 @@
 
 static const Expr *text_result(Query *query, const Function *function, ExprList args, const char *text) {
     func_check_count(function, args, 0, 0);
-    return expr_string(query->arena, type_of(TYPE_STRING), text, strlen(text));
+    return expr_text(query->arena, text);
 }
 
 static const Expr *resolve_user(Query *query, const Function *function, ExprList args) {

@@ -110,15 +110,9 @@ static const Vector *hash_kernel(const Call *call) {
     return vector_wrap(call->arena, call->expr->type, call->count, narrow, NULL);
 }
 
-static bool holds_map(const Type *type) {
-    list_each (field, type->fields)
-        if (holds_map(field->type)) return true;
-    return type->id == TYPE_MAP;
-}
-
 static const Expr *resolve_hash(Query *query, const Function *function, ExprList args) {
     list_each (arg, args)
-        if (holds_map((*arg)->type))
+        if (type_contains((*arg)->type, TYPE_MAP))
             error_raise("DATATYPE_MISMATCH.HASH_MAP_TYPE", "`%s` takes no maps, as equal maps could hash differently.",
                         function->name);
     return func_apply_signature(query, function, args);

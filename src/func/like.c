@@ -234,7 +234,7 @@ static const Expr *resolve_like(Query *query, const Function *function, ExprList
         pattern = func_call(query, "lower", EXPRS(arena, pattern));
     }
     ExprList resolved = EXPRS(arena, text, pattern);
-    if (args.count > 2) list_push(arena, &resolved, expr_string(arena, type_of(TYPE_STRING), escape, strlen(escape)));
+    if (args.count > 2) list_push(arena, &resolved, expr_text(arena, escape));
     bool is_plain = args.count == 2 && pattern->kind == EXPR_LITERAL && !vector_is_null(pattern->value, 0);
     if (is_plain) {
         Text source = text_of(vector_string_at(pattern->value, 0));

@@ -13,10 +13,6 @@ static const char *literal_text(Arena *arena, const Expr *literal) {
     return arena_strndup(arena, string_bytes(text), text->length);
 }
 
-static const Expr *text_literal(Arena *arena, const char *text) {
-    return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
-}
-
 static const Vector *named_struct_kernel(const Call *call) {
     const Vector **fields = arena_array(call->arena, const Vector *, call->arg_count / 2);
     for (uint32_t i = 1; i < call->arg_count; i += 2) fields[i / 2] = call->args[i];
@@ -55,9 +51,8 @@ static const Expr *resolve_struct(Query *query, const Function *function, ExprLi
     ExprList parts = {0};
     for (uint32_t i = 0; i < args.count; i++) {
         const char *name = member_name(arena, args.items[i]);
-        list_extend(
-            arena, &parts,
-            EXPRS(arena, text_literal(arena, name ? name : arena_printf(arena, "col%u", i + 1)), args.items[i]));
+        list_extend(arena, &parts,
+                    EXPRS(arena, expr_text(arena, name ? name : arena_printf(arena, "col%u", i + 1)), args.items[i]));
     }
     return func_call(query, "named_struct", parts);
 }

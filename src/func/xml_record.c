@@ -26,19 +26,14 @@ static bool is_option(const char *key) {
     return false;
 }
 
-static const char *option_or(OptionList options, const char *key, const char *fallback) {
-    const char *value = options_find(options, key);
-    return value ? value : fallback;
-}
-
 /* The variant is 1 for writing. */
 static void *xml_prepare(Arena *arena, const Query *query, const Expr *call) {
     OptionList given = record_options(arena, call);
     XmlCall state = {json_options(arena, query->settings, given, call->function->variant),
                      record_mode(call, given),
-                     option_or(given, "rowTag", "ROW"),
-                     option_or(given, "valueTag", "_VALUE"),
-                     option_or(given, "attributePrefix", "_"),
+                     options_text(given, "rowTag", "ROW"),
+                     options_text(given, "valueTag", "_VALUE"),
+                     options_text(given, "attributePrefix", "_"),
                      options_boolean(given, "excludeAttribute", false)};
     return arena_copy(arena, &state, sizeof state);
 }

@@ -410,14 +410,6 @@ bool expr_is_join_key(const Expr *conjunct, ColumnList left, ColumnList right, c
            expr_reads_only(sides[1], right);
 }
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
-bool plan_node_is_deterministic(const Plan *plan) {
-    return plan_visit_exprs(plan, is_deterministic, NULL);
-}
-
 bool plan_only_selects(const Plan *plan) {
     if (plan->kind != PLAN_PROJECT) return false;
     for (uint32_t i = 0; i < plan->exprs.count; i++)

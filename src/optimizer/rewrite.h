@@ -81,8 +81,6 @@ bool expr_calls(const Expr *expr, const char *name);
 bool expr_is_movable(const Expr *expr);
 /* Whether a conjunct is `sides[0] = sides[1]`, where each side reads some of its own columns and no others. */
 bool expr_is_join_key(const Expr *conjunct, ColumnList left, ColumnList right, const Expr *sides[2]);
-/* Whether the node's own expressions are. */
-bool plan_node_is_deterministic(const Plan *plan);
 bool plan_node_is_movable(const Plan *plan);
 /* Whether two runs of the node may differ: it draws random numbers, or picks among rows in no fixed order. */
 bool plan_node_may_vary(const Plan *node);

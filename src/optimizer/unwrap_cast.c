@@ -3,10 +3,6 @@
 #include "optimizer/simplify.h"
 #include "types/decimal.h"
 
-static bool is_exact(const Type *type) {
-    return type_is_integral(type) || type->id == TYPE_DECIMAL;
-}
-
 static int scale_of(const Type *type) {
     return type->id == TYPE_DECIMAL ? type->scale : 0;
 }
@@ -19,7 +15,8 @@ static bool fits(const Type *type, int128_t unscaled) {
 
 static bool keeps_every_value(const Expr *cast) {
     const Type *from = cast->args.items[0]->type;
-    if (!is_exact(from) || !is_exact(cast->type) || scale_of(cast->type) < scale_of(from)) return false;
+    if (!type_is_exact_number(from) || !type_is_exact_number(cast->type) || scale_of(cast->type) < scale_of(from))
+        return false;
     Expr strict = *cast;
     const Expr *operand = &(Expr){.kind = EXPR_COLUMN, .type = from};
     strict.mode = MODE_ANSI;

@@ -302,7 +302,7 @@ AstList read_expressions(Parser *parser) {
     return list;
 }
 
-const Ast *read_select_item(Parser *parser) {
+static const Ast *read_select_item(Parser *parser) {
     const Ast *item = read_expression(parser);
     if (!take(parser, "AS") && (!token_is_name(parser->token) || clause_starts_at(parser->token))) return item;
     if (!next_is(parser, "(")) return ast_alias(parser->arena, item, read_name(parser));

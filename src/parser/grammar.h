@@ -84,7 +84,6 @@ const Ast *read_expression(Parser *parser);
 /* One without AND, OR, NOT or a predicate outside brackets. */
 const Ast *read_value(Parser *parser);
 AstList read_expressions(Parser *parser);
-const Ast *read_select_item(Parser *parser);
 AstList read_select_items(Parser *parser);
 AstList read_sort_keys(Parser *parser);
 

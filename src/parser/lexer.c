@@ -1,5 +1,6 @@
 #include "parser/lexer.h"
 
+#include "types/cursor.h"
 #include <strings.h>
 
 typedef struct Lexer {
@@ -43,20 +44,17 @@ static size_t space_length(const Lexer *lexer, size_t offset) {
     return has_text_at(lexer, offset, "\xe2\x80") && last >= 0x80 && last <= 0x8a ? 3 : 0;
 }
 
-static bool is_digit(unsigned char byte) {
-    return byte >= '0' && byte <= '9';
-}
-
 static size_t word_end(const Lexer *lexer, size_t offset) {
     for (;; offset++) {
         unsigned char byte = byte_at(lexer, offset);
         bool letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
-        if (!letter && !is_digit(byte) && byte != '_' && (byte < 0x80 || space_length(lexer, offset))) return offset;
+        if (!letter && !byte_is_digit(byte) && byte != '_' && (byte < 0x80 || space_length(lexer, offset)))
+            return offset;
     }
 }
 
 static size_t digits_end(const Lexer *lexer, size_t offset) {
-    while (is_digit(byte_at(lexer, offset))) offset++;
+    while (byte_is_digit(byte_at(lexer, offset))) offset++;
     return offset;
 }
 
@@ -67,7 +65,7 @@ static size_t number_length(const Lexer *lexer) {
     if (whole == 0 && length <= 1) return 0;
     if ((byte_at(lexer, length) | 0x20) == 'e') {
         size_t exponent = length + 1 + (byte_at(lexer, length + 1) == '+' || byte_at(lexer, length + 1) == '-');
-        if (is_digit(byte_at(lexer, exponent))) length = digits_end(lexer, exponent);
+        if (byte_is_digit(byte_at(lexer, exponent))) length = digits_end(lexer, exponent);
     }
     size_t end = word_end(lexer, length);
     const char *suffix = lexer->next + length;

@@ -100,7 +100,7 @@ const char *read_string(Parser *parser) {
 }
 
 const Ast *string_literal(Parser *parser, Position position, const char *text) {
-    return ast_literal(parser->arena, position, expr_string(parser->arena, type_of(TYPE_STRING), text, strlen(text)));
+    return ast_literal(parser->arena, position, expr_text(parser->arena, text));
 }
 
 int64_t read_integer(Parser *parser) {

@@ -191,18 +191,11 @@ static void add_subqueries(Arena *arena, TextTree *tree, const Ast *ast) {
     if (ast->subquery) list_push(arena, &tree->children, relation_tree(arena, ast->subquery));
 }
 
-static TextTree *tree_over(Arena *arena, const char *line, TextTree *child) {
-    TextTree *tree = arena_new(arena, TextTree);
-    tree->line = line;
-    if (child) list_push(arena, &tree->children, child);
-    return tree;
-}
-
 static TextTree *relation_tree(Arena *arena, const Relation *relation) {
     error_check_stack();
     Buffer line = {arena};
     print_node(&line, relation);
-    TextTree *tree = tree_over(arena, buffer_text(&line), NULL);
+    TextTree *tree = text_tree_new(arena, buffer_text(&line), NULL);
     list_each (expr, relation->exprs) add_subqueries(arena, tree, *expr);
     add_subqueries(arena, tree, relation->condition);
     list_each (cte, relation->ctes) list_push(arena, &tree->children, relation_tree(arena, *cte));
@@ -210,10 +203,10 @@ static TextTree *relation_tree(Arena *arena, const Relation *relation) {
     if (relation->kind == REL_SELECT && relation->condition) {
         Buffer having = {arena};
         print_one(&having, "'UnresolvedHaving ", relation->condition, "");
-        tree = tree_over(arena, buffer_text(&having), tree);
+        tree = text_tree_new(arena, buffer_text(&having), tree);
     }
     bool distinct = relation->distinct && (relation->kind == REL_SELECT || relation->kind == REL_UNION);
-    return distinct ? tree_over(arena, "'Distinct", tree) : tree;
+    return distinct ? text_tree_new(arena, "'Distinct", tree) : tree;
 }
 
 void relation_print(Buffer *out, const Relation *relation) {

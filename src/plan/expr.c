@@ -160,6 +160,10 @@ const Expr *expr_string(Arena *arena, const Type *type, const char *bytes, size_
     return literal_of(arena, vector);
 }
 
+const Expr *expr_text(Arena *arena, const char *text) {
+    return expr_string(arena, type_of(TYPE_STRING), text, strlen(text));
+}
+
 static Expr *predicate_new(Arena *arena, ExprKind kind, bool nullable, ExprList args) {
     return expr_new(arena, kind, type_of(TYPE_BOOLEAN), nullable, args);
 }

@@ -93,6 +93,8 @@ const Expr *expr_integer(Arena *arena, const Type *type, int128_t value);
 const Expr *expr_double(Arena *arena, const Type *type, double value);
 /* STRING or BINARY. */
 const Expr *expr_string(Arena *arena, const Type *type, const char *bytes, size_t length);
+/* A STRING literal. */
+const Expr *expr_text(Arena *arena, const char *text);
 const Expr *expr_compare(Arena *arena, CompareOp op, const Expr *left, const Expr *right);
 const Expr *expr_not(Arena *arena, const Expr *operand);
 const Expr *expr_is_null(Arena *arena, const Expr *operand);

@@ -113,7 +113,8 @@ static ExprList map_list(ExprMapper *mapper, ExprList exprs) {
     return result;
 }
 
-const Plan *plan_map_exprs(Arena *arena, const Plan *plan, ExprRewrite map, void *context) {
+/* The node with map applied to each of its own expressions as a whole; the node itself if none changed. */
+static const Plan *plan_map_exprs(Arena *arena, const Plan *plan, ExprRewrite map, void *context) {
     ExprMapper mapper = {arena, map, context};
     const Expr *condition = map_one(&mapper, plan->condition);
     ExprList keys = map_list(&mapper, plan->keys), exprs = map_list(&mapper, plan->exprs);
@@ -215,12 +216,16 @@ static bool is_deterministic(void *context, const Expr *expr) {
     return expr_is_deterministic(expr);
 }
 
+bool plan_node_is_deterministic(const Plan *plan) {
+    return plan_visit_exprs(plan, is_deterministic, NULL);
+}
+
 bool plan_is_deterministic(const Plan *plan) {
     error_check_stack();
     if (plan->next_level) return plan_is_deterministic(plan->anchor) && plan_is_deterministic(plan->next_level);
     list_each (input, plan->inputs)
         if (!plan_is_deterministic(*input)) return false;
-    return plan_visit_exprs(plan, is_deterministic, NULL);
+    return plan_node_is_deterministic(plan);
 }
 
 /* Passes on the columns that a node's inputs do not supply. */

@@ -139,9 +139,9 @@ void plan_collect_outer_columns(Arena *arena, const Plan *plan, ColumnList *colu
 /* Whether it reads columns of an outer query. */
 bool plan_is_correlated(const Plan *plan);
 bool plan_is_deterministic(const Plan *plan);
+/* Of the node's own expressions, not its inputs'. */
+bool plan_node_is_deterministic(const Plan *plan);
 
-/* The node with map applied to each of its own expressions as a whole; the node itself if none changed. */
-const Plan *plan_map_exprs(Arena *arena, const Plan *plan, ExprRewrite map, void *context);
 /* The node with expr_transform applied to each of its own expressions; the node itself if none changed. */
 const Plan *plan_transform_exprs(Arena *arena, const Plan *plan, ExprRewrite rewrite, void *context);
 /* Applies rewrite to each node, inputs first, sharing what does not change. Does not enter subqueries. */

@@ -158,6 +158,13 @@ static void print_tree_lines(Buffer *out, const TextTree *tree, Buffer *indent) 
     }
 }
 
+TextTree *text_tree_new(Arena *arena, const char *line, TextTree *child) {
+    TextTree *tree = arena_new(arena, TextTree);
+    tree->line = line;
+    if (child) list_push(arena, &tree->children, child);
+    return tree;
+}
+
 void text_tree_print(Buffer *out, const TextTree *tree) {
     Buffer indent = {out->arena};
     print_tree_lines(out, tree, &indent);

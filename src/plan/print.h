@@ -23,6 +23,8 @@ typedef struct TextTree {
     const void *subject; /* What the line is about, for the tree's maker. */
 } TextTree;
 
+/* `child` may be NULL. */
+TextTree *text_tree_new(Arena *arena, const char *line, TextTree *child);
 void text_tree_print(Buffer *out, const TextTree *tree);
 
 /* One node, without its inputs or a line break. */

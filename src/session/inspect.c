@@ -29,7 +29,7 @@ void catalog_list(Execution *execution, const Statement *statement, NameList *ce
     }
 }
 
-static const char *options_text(Arena *arena, OptionList options, bool as_pairs) {
+static const char *options_shown(Arena *arena, OptionList options, bool as_pairs) {
     Buffer text = {arena};
     list_each (option, options)
         buffer_printf(&text, as_pairs ? "%s(%s,%s)" : "%s%s=%s", text.length ? ", " : "", option->key, option->value);
@@ -42,7 +42,7 @@ void run_describe_database(const CatalogRun *run) {
     const CatalogObject *database =
         database_require(query, catalog_read(query, run->scope), database_name(query, run->statement->name));
     const char *comment = database->definition.comment,
-               *properties = options_text(arena, database->definition.properties, true);
+               *properties = options_shown(arena, database->definition.properties, true);
     NameList cells = {0};
     PUSH_ROW(arena, &cells, "Catalog Name", CATALOG_NAME);
     PUSH_ROW(arena, &cells, "Namespace Name", database->name.database);
@@ -134,9 +134,9 @@ static void describe_details(Arena *arena, const CatalogObject *object, NameList
         {"Sort Columns", names_text(arena, definition->sort_columns)},
         {"Comment", definition->comment},
         {"View Text", object->statement->query_text},
-        {"Table Properties", options_text(arena, definition->properties, false)},
+        {"Table Properties", options_shown(arena, definition->properties, false)},
         {"Location", object->folder ? arena_printf(arena, "file:%s", object->folder) : NULL},
-        {"Storage Properties", options_text(arena, definition->options, false)},
+        {"Storage Properties", options_shown(arena, definition->options, false)},
     };
     for (size_t i = 0; i < ARRAY_COUNT(details); i++)
         if (details[i][1]) PUSH_ROW(arena, cells, details[i][0], details[i][1], "");

@@ -240,7 +240,7 @@ static void confirm_definition(Query *query, const void *context) {
                     object_label(query, table->name));
 }
 
-const Table *object_open(Query *query, const CatalogObject *table) {
+static const Table *object_open(Query *query, const CatalogObject *table) {
     Arena *arena = query->arena;
     FieldList fields = object_fields(arena, &table->definition);
     TableSpec spec = {.name = arena_printf(arena, CATALOG_NAME ".%s.%s", table->name.database, table->name.name),

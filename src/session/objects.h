@@ -72,7 +72,6 @@ Option dropped_property(Query *query, const CatalogObject *table, const char *re
 bool property_drops_partition(Query *query, const CatalogObject *table, Option property);
 /* The partitions that match the names, but for dropped ones. */
 PartitionFolderList object_partitions(Query *query, const CatalogObject *table, NameList names);
-const Table *object_open(Query *query, const CatalogObject *table);
 
 /* The temporary view that a name stands for, or NULL. */
 Definition *temporary_view_find(Execution *execution, NameList name);

@@ -297,7 +297,8 @@ static void run_statement(Execution *execution, const void *argument) {
         command_run(execution, statement);
 }
 
-void execution_run(Execution *execution, const Statement *statement) {
+/* As execution_attempt. */
+static void execution_run(Execution *execution, const Statement *statement) {
     execution_attempt(execution, run_statement, statement);
 }
 

@@ -70,8 +70,6 @@ void execution_end(Execution *execution);
 
 /* Parses and runs one statement. Returns false on an error. */
 bool execution_try_sql(Execution *execution, SqlText sql, Error *error);
-/* As execution_attempt. */
-void execution_run(Execution *execution, const Statement *statement);
 /* Runs body, and again if files vanished under it. Once it has raised, nothing that it made is left. */
 void execution_attempt(Execution *execution, void (*body)(Execution *execution, const void *argument),
                        const void *argument);

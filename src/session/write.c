@@ -43,10 +43,6 @@ static const Plan *project_with_keys(Arrangement *arrangement, const Plan *input
     return project;
 }
 
-static bool is_deterministic(void *context, const Expr *expr) {
-    return expr_is_deterministic(expr);
-}
-
 static bool ends_in_sort(const Plan *plan) {
     while (plan->kind == PLAN_PROJECT || plan->kind == PLAN_ALIAS || plan->kind == PLAN_FILTER ||
            plan->kind == PLAN_LIMIT)
@@ -105,7 +101,7 @@ static const Plan *lift_arrangement(Arrangement *arrangement, const Plan *plan) 
     if (plan->kind == PLAN_SORT && !arrangement->is_sorted) return lift_sort(arrangement, plan);
     if (plan->kind == PLAN_REPARTITION) return lift_repartition(arrangement, plan);
     /* What depends on a row's position must see the rows in their order. */
-    if ((plan->kind != PLAN_PROJECT && plan->kind != PLAN_FILTER) || !plan_visit_exprs(plan, is_deterministic, NULL)) {
+    if ((plan->kind != PLAN_PROJECT && plan->kind != PLAN_FILTER) || !plan_node_is_deterministic(plan)) {
         arrangement->keeps_order = ends_in_sort(plan);
         return plan;
     }

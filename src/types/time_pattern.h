@@ -14,8 +14,6 @@ const TimePattern *time_pattern_compile(Arena *arena, const char *text, size_t l
 /* The whole text must fit. Fields that the pattern lacks are those of 1970-01-01 00:00:00. */
 bool time_pattern_parse(const TimePattern *pattern, const char *text, size_t length, const TimeZone *zone,
                         int64_t *micros);
-/* Drops any time of day and zone. */
-bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_t length, int32_t *days);
 
 /* For a DATE, pass its midnight and a NULL zone. */
 void time_pattern_write(Buffer *out, const TimePattern *pattern, int64_t micros, const TimeZone *zone);

@@ -237,7 +237,8 @@ static bool parse_fixed(const FixedLayout *layout, const char *text, size_t leng
                days);
 }
 
-bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_t length, int32_t *days) {
+/* Drops any time of day and zone. */
+static bool time_pattern_parse_date(const TimePattern *pattern, const char *text, size_t length, int32_t *days) {
     Parsed parsed;
     int64_t micros;
     return parse_fixed(&pattern->fixed, text, length, days, &micros) || parse(pattern, text, length, &parsed, days);

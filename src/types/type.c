@@ -78,6 +78,12 @@ const Type *type_copy(Arena *arena, const Type *type) {
     return type_new(arena, copy);
 }
 
+bool type_contains(const Type *type, TypeId id) {
+    list_each (field, type->fields)
+        if (type_contains(field->type, id)) return true;
+    return type->id == id;
+}
+
 bool type_equal(const Type *a, const Type *b) {
     if (a == b) return true;
     if (a->id != b->id || a->precision != b->precision || a->scale != b->scale || a->first_unit != b->first_unit ||
@@ -131,7 +137,7 @@ static void put_type(Buffer *out, const Type *type, bool as_sql) {
     error_check_stack();
     put_word(out, TYPES[type->id].name, as_sql);
     if (type->id == TYPE_DECIMAL) buffer_printf(out, "(%u,%u)", type->precision, type->scale);
-    if (type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME) put_units(out, type, as_sql);
+    if (type_is_ansi_interval(type)) put_units(out, type, as_sql);
     if (!type_is_nested(type)) return;
     buffer_putc(out, '<');
     list_each (field, type->fields) {

@@ -84,6 +84,9 @@ const char *type_sql(Arena *arena, const Type *type);
 /* As DataType.json() gives it: "long", {"type":"array","elementType":"integer","containsNull":true}. */
 const char *type_json(Arena *arena, const Type *type);
 
+/* Whether it is of this kind, or has a part that is. */
+bool type_contains(const Type *type, TypeId id);
+
 static inline bool type_is_integral(const Type *type) {
     return type->id >= TYPE_BYTE && type->id <= TYPE_LONG;
 }
@@ -92,6 +95,12 @@ static inline bool type_is_floating(const Type *type) {
 }
 static inline bool type_is_numeric(const Type *type) {
     return type->id >= TYPE_BYTE && type->id <= TYPE_DECIMAL;
+}
+static inline bool type_is_exact_number(const Type *type) {
+    return type_is_integral(type) || type->id == TYPE_DECIMAL;
+}
+static inline bool type_is_ansi_interval(const Type *type) {
+    return type->id == TYPE_YEAR_MONTH || type->id == TYPE_DAY_TIME;
 }
 static inline bool type_is_nested(const Type *type) {
     return type->id >= TYPE_ARRAY;

@@ -13,7 +13,7 @@ enum {
 
 Fragment *fragment_new(Cluster *cluster, const Plan *plan, Step *step, Fragment *input) {
     Fragment *fragment = arena_new(cluster->arena, Fragment);
-    *fragment = (Fragment){plan, .step = step, .varies = !node_is_deterministic(plan), .task_count = 1};
+    *fragment = (Fragment){plan, .step = step, .varies = !plan_node_is_deterministic(plan), .task_count = 1};
     if (input) list_push(cluster->arena, &fragment->inputs, input);
     return fragment;
 }
@@ -66,7 +66,7 @@ static const Plan *plan_node(Planning *work, const Fragment *node, uint32_t task
     if (node->inputs.count == 0) return leaf_plan(work->arena, node, task, &work->result.first_partition);
     bool keeps_morsels = node_streams(node) || node->plan->kind == PLAN_GENERATE || node->plan->kind == PLAN_EXPAND;
     work->hides_morsels |= is_counted && !keeps_morsels;
-    is_counted |= !node_is_deterministic(node->plan);
+    is_counted |= !plan_node_is_deterministic(node->plan);
     Plan *plan = plan_clone(work->arena, node->plan);
     plan->inputs = (PlanList){0};
     uint32_t count = 0;

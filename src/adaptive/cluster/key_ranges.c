@@ -26,7 +26,7 @@ static Origin join_origin(Fragment *join, ColumnId column) {
 Origin fragment_origin(Fragment *fragment, ColumnId column) {
     const Plan *plan = fragment->plan;
     int place = columns_find(plan->output, column);
-    if (place < 0 || !node_is_deterministic(plan)) return (Origin){0};
+    if (place < 0 || !plan_node_is_deterministic(plan)) return (Origin){0};
     if (fragment->inputs.count == 0) return (Origin){fragment, column};
     Fragment *input = fragment->inputs.items[0];
     switch (plan->kind) {

@@ -37,7 +37,7 @@ static bool needs_no_exchange(Cluster *cluster, Step *step, Fragment *input) {
 
 Fragment *spread_window(Cluster *cluster, Step *step, Demand demand) {
     Fragment *input = spread_input(cluster, step, demand, 0);
-    if (!node_is_deterministic(step->plan))
+    if (!plan_node_is_deterministic(step->plan))
         input = stage_gather(cluster, input);
     else if (!needs_no_exchange(cluster, step, input))
         input = spread_by_hash(cluster, step, input, step->plan->keys, false);
@@ -109,7 +109,7 @@ static Fragment *spread_distinct(Cluster *cluster, Step *step, Fragment *input, 
 
 static Fragment *aggregate_over(Cluster *cluster, Step *step, Fragment *input, AggregateShape shape) {
     const Plan *plan = step->plan;
-    if (!node_is_deterministic(plan)) return fragment_new(cluster, plan, step, stage_gather(cluster, input));
+    if (!plan_node_is_deterministic(plan)) return fragment_new(cluster, plan, step, stage_gather(cluster, input));
     if (needs_no_exchange(cluster, step, input)) return fragment_new(cluster, plan, step, input);
     if (shape.distinct_values.count) {
         /* Many groups have few duplicates each. Grouping would also lose the order, and make 0.0 of -0.0. */

@@ -149,7 +149,7 @@ static Fragment *join_without_keys(JoinRun *run) {
     uint32_t side = can_copy(run, run->choice->build_side) ? run->choice->build_side : !run->choice->build_side;
     run->rows[side] = stage_rows(run->cluster, spread_side(run, side));
     Fragment *other = spread_side(run, !side);
-    bool can_cut = can_copy(run, side) && node_is_deterministic(run->step->plan);
+    bool can_cut = can_copy(run, side) && plan_node_is_deterministic(run->step->plan);
     return broadcast(run, side, can_cut ? other : stage_gather(run->cluster, other));
 }
 
@@ -272,7 +272,7 @@ Fragment *spread_join(Cluster *cluster, Step *step, Demand demand) {
     /* A filter on a padded side needs demand_after_join, so that is left to the tasks and their own filters. */
     for (uint32_t side = 0; side < 2; side++)
         if (join_keeps_unmatched(step->plan->join_type, !side)) run.demands[side].filters = (ColumnFilterList){0};
-    if (step->join.terms.keys.count == 0 || !node_is_deterministic(step->plan)) return join_without_keys(&run);
+    if (step->join.terms.keys.count == 0 || !plan_node_is_deterministic(step->plan)) return join_without_keys(&run);
     spread_side(&run, step->join.build_side);
     Fragment *ranged = join_ranged(&run);
     return ranged ? ranged : join_measured(&run, demand);

@@ -101,8 +101,8 @@ static Fragment *sort_rows(Cluster *cluster, Step *step, const Plan *sort, Fragm
 Fragment *spread_sort(Cluster *cluster, Step *step, Demand demand) {
     Arena *arena = cluster->arena;
     const Plan *plan = step->plan;
-    bool sorts_partitions =
-        plan->within_partitions && demand.observes_partitions && plan_input(plan, 0)->kind == PLAN_REPARTITION;
+    bool sorts_partitions = sort_keeps_partitions(plan, demand);
+    demand.observes_partitions |= sorts_partitions;
     Fragment *input = sorts_partitions ? spread(cluster, step_input(cluster->query, step, 0), demand)
                                        : spread_input(cluster, step, demand, 0);
     if (fragment_task_count(input) == 1 && step != cluster->group_sort) return fragment_new(cluster, plan, step, input);
