@@ -140,7 +140,8 @@ def test_advice_goes_once_it_is_followed(space):
 
 
 def test_a_changed_plan_has_its_reason(space):
-    sql = "SELECT count(*) FROM range(300000) a JOIN (SELECT id FROM range(300000) WHERE hash(id) % 1000 + id * 0 > 997) b USING (id)"
+    few = "SELECT id FROM range(300000) WHERE hash(id) % 1000 + id * 0 > 997"
+    sql = f"SELECT count(*) FROM range(300000) a JOIN ({few}) b USING (id)"
     (query,) = profile(space, sql, "--conf", "spark.sql.autoBroadcastJoinThreshold=20k")
     assert any(node["line"].startswith("ShuffledHashJoin") for node in query["runs"][0]["initial"])
     (join,) = operators(query, "join")
@@ -243,7 +244,11 @@ JOB_ENVIRONMENT = os.environ | {"PYSPARK_PYTHON": sys.executable, "TERM": "xterm
 
 @needs_pyspark
 def test_a_job_saves_its_page_even_if_it_fails(miter, tmp_path):
-    script = "spark.sparkContext.setJobDescription('Totals')\nspark.range(5).mapInArrow(iter, 'id long').count()\nspark.sql('SELECT 1 / 0').show()"
+    script = (
+        "spark.sparkContext.setJobDescription('Totals')\n"
+        "spark.range(5).mapInArrow(iter, 'id long').count()\n"
+        "spark.sql('SELECT 1 / 0').show()"
+    )
     (tmp_path / "job.py").write_text(JOB_START + script)
     done = miter.run("run", "--profile", "p.html", "job.py", cwd=tmp_path, env=JOB_ENVIRONMENT)
     assert done.returncode == 1 and done.stderr.startswith("Profile page: http://localhost:")

@@ -95,7 +95,7 @@ meta(df.select(F.inline(F.array("s"))))
 meta(spark.sql("SELECT a, b AS c, a + 1 AS d, b || '' AS e FROM v"))
 meta(spark.sql("WITH w(p, q) AS (SELECT a, b FROM v) SELECT * FROM w"))
 meta(spark.sql("SELECT a AS z, z + 1 AS y FROM v GROUP BY a HAVING z > 0 ORDER BY y"))
-meta(df.to(StructType([StructField("a", LongType(), metadata={"unit": "km", "to": 1}), StructField("b", StringType())])))
+meta(df.to(StructType([StructField("a", LongType(), metadata={"unit": "k", "to": 1}), StructField("b", StringType())])))
 df.to(StructType([StructField("a", LongType(), metadata={"unit": "km"})])).schema[0].metadata["unit"]
 meta(df.select("a").cache())
 meta(df.select("b").localCheckpoint())
