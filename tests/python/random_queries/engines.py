@@ -15,6 +15,7 @@ import pyarrow as pa
 
 END = '{"end_of_rows":1}\n'
 MOST_ROWS = 25_000
+LOST_NULL = Decimal(-(2**63)) / 100  # What DuckDB can give for a NULL of DECIMAL(15, 2) after a semi join.
 MITER_SECONDS = 600
 DUCKDB_SECONDS = 1.5  # Of processor time. A query that takes longer has an enormous join, and is left out.
 
@@ -137,7 +138,9 @@ class DuckDB:
         except EOFError:
             self.close()
             return None
-        return None if rows is None or len(rows) == MOST_ROWS else comparable(query, rows)
+        if rows is None or len(rows) == MOST_ROWS or any(LOST_NULL in row for row in rows):
+            return None
+        return comparable(query, rows)
 
 
 def spark_rows(views, query):
@@ -154,7 +157,8 @@ def spark_rows(views, query):
     spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     try:
         for view in views.splitlines():
-            spark.sql(view.replace("CREATE", "CREATE OR REPLACE"))
+            if f" {view.split()[3]} " in query.spark:
+                spark.sql(view.replace("CREATE", "CREATE OR REPLACE"))
         return comparable(query, spark.sql(query.spark).collect())
     except PySparkException as error:
         return str(error)[:300]
