@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -22,6 +23,8 @@ def free_ports(count):
 
 @contextlib.contextmanager
 def running(command, folder, **options):
+    """The kernel ends the server if the tests are killed."""
+    command = [shutil.which("setpriv"), "--pdeathsig", "KILL", *command]
     with open(folder / "server.log", "wb") as log:
         process = subprocess.Popen(command, cwd=folder, **({"stdout": log, "stderr": log} | options))
         try:

@@ -65,7 +65,7 @@ class S3(Store):
         options = botocore.config.Config(
             s3={"addressing_style": "path"},
             proxies={},
-            retries={"max_attempts": 0},
+            retries={"max_attempts": 4, "mode": "standard"},
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )

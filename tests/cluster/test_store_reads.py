@@ -85,6 +85,12 @@ def test_only_wanted_columns_are_fetched_in_few_requests(store, proxy):
     assert sum(map(is_read, proxy.requests)) == 5  # The footer, and four row groups.
 
 
+def test_a_limit_ends_a_scan_whose_fetches_are_under_way(store):
+    content, columns = wide_file(6)
+    store.put_all({f"t/{i}.parquet": content for i in range(4)})
+    assert rows(store, "SELECT v FROM parquet.`$/t` LIMIT 1") == [texts(columns["v"][0])]
+
+
 def test_a_small_budget_reads_page_by_page(store):
     content, columns = wide_file(2, 1_600_000)
     store.put("t/a.parquet", content)
