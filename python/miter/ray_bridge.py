@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -213,12 +214,13 @@ def describe(error: BaseException) -> tuple[str, str]:
 class Bridge:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._starter = ThreadPoolExecutor(1)  # It must last: a Ray that it starts dies with it.
         self.cluster: Cluster | None = None
 
     def _connect(self, address: str) -> Cluster:
         with self._lock:
             try:
-                self.cluster = self.cluster or Cluster(address)
+                self.cluster = self.cluster or self._starter.submit(Cluster, address).result()
             except (OSError, ValueError, RuntimeError) as error:
                 raise ClusterError("CLUSTER.UNAVAILABLE", f"Cannot join the Ray cluster: {error}") from None
         if address and address != self.cluster.address:

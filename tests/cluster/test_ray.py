@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -325,13 +326,14 @@ def test_python_runs_on_the_nodes(miter, cluster, tmp_path):
         assert set(map(int, line.split())) <= {node.pid for node in cluster.nodes}
 
 
-# A function that passes its column through. It leaves a mark per batch, and from its tenth on may wait at a gate.
+# A function that passes its first column through; with only one it would see just the distinct values.
+# It leaves a mark per batch, and from its tenth on may wait at a gate.
 MARKING = """
     import pathlib, time
     folder = pathlib.Path.cwd()
     def marking(name, waits):
         calls = []
-        def mark(values):
+        def mark(values, keys):
             calls.append(len(values))
             with open(folder / name, "a") as file:
                 print(len(values), file=file)
@@ -366,8 +368,8 @@ def test_node_dies_during_a_join(miter, cluster, oracle, on_s3, data, tmp_path, 
     """It takes with it a task that is running, and its part of the finished side."""
     script = f"""
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", -1)
-    spark.read.parquet(sys.argv[1]).withColumn("w", marking("dims", False)("w")).createTempView("dims")
-    spark.read.parquet(sys.argv[2]).withColumn("v", marking("facts", True)("v")).createTempView("facts")
+    spark.read.parquet(sys.argv[1]).withColumn("w", marking("dims", False)("w", "k")).createTempView("dims")
+    spark.read.parquet(sys.argv[2]).withColumn("v", marking("facts", True)("v", "k")).createTempView("facts")
     print(*spark.sql("SELECT count(*), sum((v + 1) * (w + v)) FROM facts JOIN {dims} USING (k)").first())
     """
     process = start_job(miter, tmp_path, MARKING + script, on_s3(data / "dims.parquet"), on_s3(data / "facts.parquet"))
@@ -384,7 +386,7 @@ def test_node_dies_during_a_join(miter, cluster, oracle, on_s3, data, tmp_path, 
 def test_node_dies_during_a_write(miter, cluster, oracle, on_s3, data, s3, tmp_path, place):
     """Its task has staged several files by then."""
     script = """
-    rows = spark.read.parquet(sys.argv[1]).withColumn("v", marking("hot", True)("v"))
+    rows = spark.read.parquet(sys.argv[1]).withColumn("v", marking("hot", True)("v", "k"))
     rows.write.option("maxRecordsPerFile", 10000).parquet(sys.argv[2])
     """
     target = s3.url("written") if place == "s3" else "written"
@@ -398,6 +400,14 @@ def test_node_dies_during_a_write(miter, cluster, oracle, on_s3, data, s3, tmp_p
     }
     found = oracle.sql(f"SELECT k, v FROM '{written}/part-*.parquet' ORDER BY v").fetchall()
     assert found == oracle.sql("FROM hot ORDER BY v").fetchall()
+
+
+def test_without_a_cluster_a_private_one_is_started():
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+        environment = {"PYSPARK_PYTHON": sys.executable, "HOME": home, "RAY_TMPDIR": home, "RAY_ADDRESS": ""}
+        session = SqlSession(MITER, ["--master", "ray"], environment)
+        assert session.rows("SELECT sum(id) FROM range(1000000)") == [[str(sum(range(1000000)))]]
+        session.close()
 
 
 def test_a_missing_ray_is_named(tmp_path):
