@@ -176,7 +176,8 @@ bool local_file_open(Arena *arena, const char *path, File *file) {
     if (descriptor < 0) local_raise("open", path);
     struct stat status;
     int failure = fstat(descriptor, &status) == 0 ? 0 : errno;
-    if (reserve_descriptor())
+    /* A caller may try again with the same File, so one that fails holds nothing. */
+    if (!failure && S_ISREG(status.st_mode) && reserve_descriptor())
         file->descriptor = descriptor;
     else
         close(descriptor);

@@ -1,6 +1,7 @@
 /* Zstandard frames against the reference library, at every instruction set. The library lets some damage pass, so miter
  * may refuse more, but what it accepts must give the same bytes. */
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/cpu.h"
 #include "format/zstandard.h"
@@ -13,6 +14,7 @@ void fuzz_zstd(FuzzInput *input) {
     Arena *arena = input->arena;
     uint8_t *frames = memcpy(arena_alloc(arena, input->length + ZSTD_SLACK), input->bytes, input->length);
     size_t found = ZSTD_decompress(expected, sizeof expected, frames, input->length);
+    if (ZSTD_getErrorCode(found) == ZSTD_error_frameParameter_windowTooLarge) return; /* miter needs no window. */
     unsigned long long declared = ZSTD_getFrameContentSize(frames, input->length);
     size_t length = !ZSTD_isError(found) ? found : declared <= MOST_DECODED_BYTES ? declared : GUESSED_BYTES;
     int accepted = 0, best = (int)cpu_level;
