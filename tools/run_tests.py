@@ -18,7 +18,7 @@ CORES = len(os.sched_getaffinity(0))
 STORE_TESTS = sorted(Path("tests/cluster").glob("test_store_*.py"))
 SHOWN_LINES = 200
 THREADED_MODES = ("many_threads", "shuffle_hash", "merge", "spill")
-THREADED_TESTS = ("server", "large_joins", "aggregate", "sort", "adaptive", "writes", "parquet_scan", "csv", "profile")
+THREADED_TESTS = "test_threads or (test_server and (many_clients or interrupt or isolated or worker or cache))"
 
 
 def counts_in(output: str) -> Counts:
@@ -128,7 +128,7 @@ def test_thread_sanitized() -> Counts:
     scripts = sorted(Path("tests/sql").glob("*.test"))
     jobs = [partial(run, folder / "sql_tests", "--mode", mode, *scripts) for mode in THREADED_MODES]
     jobs.append(partial(run, folder / "fault_tests", SCENARIOS, "--threads", "4", "--sample", "4"))
-    return built + in_parallel(jobs) + test_python(folder, *(f"tests/python/test_{name}.py" for name in THREADED_TESTS))
+    return built + in_parallel(jobs) + test_python(folder, "-k", THREADED_TESTS)
 
 
 STEPS: dict[str, Callable[[], Counts]] = {

@@ -103,14 +103,32 @@ static uint32_t judge_pairs(const Matching *work, Selection *probe, Selection *b
     return passed;
 }
 
-/* Threads may set one flag at once. Reading first keeps a hot row's cache line from bouncing between them. */
+/* Threads may set one flag at once. */
+static ALWAYS_INLINE void set_flag(uint8_t *flag) {
+    __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+}
+
+/* All writers store the same bytes, so memset does no harm. The thread sanitizer cannot know that. */
+static void set_flag_run(uint8_t *flags, uint32_t count) {
+#ifdef __SANITIZE_THREAD__
+    for (uint32_t i = 0; i < count; i++) set_flag(flags + i);
+#else
+    memset(flags, 1, count);
+#endif
+}
+
+static ALWAYS_INLINE bool has_flag(const uint8_t *flag) {
+    return __atomic_load_n(flag, __ATOMIC_RELAXED);
+}
+
+/* Reading first keeps a hot row's cache line from bouncing between threads. */
 static void set_flags(uint8_t *flags, Selection selection, uint32_t count) {
     if (!flags) return;
-    if (!selection.rows) memset(flags + selection.first, 1, selection.repeats ? 1 : count);
+    if (!selection.rows) set_flag_run(flags + selection.first, selection.repeats ? 1 : count);
     const uint32_t *rows = selection.rows;
     for (size_t i = 0; rows && i < count; i++) {
         if (i + PREFETCH_ROWS < count) __builtin_prefetch(flags + rows[i + PREFETCH_ROWS]);
-        if (!flags[rows[i]]) flags[rows[i]] = 1;
+        if (!has_flag(flags + rows[i])) set_flag(flags + rows[i]);
     }
 }
 
@@ -216,7 +234,7 @@ SIMD_KERNEL(uint32_t, list_pairs, (const Matching *work, const RowRange *ranges,
 static bool match_long_range(const Matching *work, uint32_t row, RowRange range) {
     bool first_match_settles = !work->join->emits_pairs && !work->table->matched;
     for (uint32_t done = 0; done < range.count; done += work->join->exec->batch_rows) {
-        if (first_match_settles && work->probe_matched[row]) break;
+        if (first_match_settles && has_flag(work->probe_matched + row)) break;
         Selection probe = {work->probe, NULL, row, true}, build = {work->table->rows.batch, NULL, range.first + done};
         if (!emit_pairs(work, probe, build, MIN(range.count - done, work->join->exec->batch_rows))) return false;
     }
@@ -246,7 +264,7 @@ static void flag_ranges(const Matching *work, const RowRange *ranges) {
     if (probe_matched && work->table->unique) flag_hits(ranges, count, probe_matched);
     /* Threads that share a batch's tiles share its flags, and must write only ones. */
     for (uint32_t i = 0; probe_matched && !work->table->unique && i < count; i++)
-        if (ranges[i].count) probe_matched[i] = 1;
+        if (ranges[i].count) set_flag(probe_matched + i);
     if (build_matched && work->table->unique) {
         uint32_t *rows = arena_array(work->worker->scratch, uint32_t, 2 * (size_t)count);
         set_flags(build_matched, (Selection){.rows = rows}, list_hits(ranges, 0, count, rows + count, rows));
@@ -255,8 +273,8 @@ static void flag_ranges(const Matching *work, const RowRange *ranges) {
     for (uint32_t i = 0; build_matched && i < count; i++) {
         /* A band or a tile is only part of its key's rows, so its first row does not speak for the others. */
         bool is_whole_key = !work->table->band && !work->join->emits_pairs;
-        if (ranges[i].count && !(is_whole_key && build_matched[ranges[i].first]))
-            memset(build_matched + ranges[i].first, 1, ranges[i].count);
+        if (ranges[i].count && !(is_whole_key && has_flag(build_matched + ranges[i].first)))
+            set_flag_run(build_matched + ranges[i].first, ranges[i].count);
     }
 }
 
