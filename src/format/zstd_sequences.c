@@ -212,7 +212,7 @@ static ALWAYS_INLINE Totals work_out_numbers(Sequences *s, size_t first, size_t 
         int32_t value = (int32_t)with_top_bit(offset, offset_bits);
         s->offsets[i] = value > 3 ? value - 3 : (literals != 0) - value;
         totals.same_offsets += s->offsets[i] == SAME_OFFSET;
-        s->plain_offsets[i] = (literals > SHORT_LITERALS) | (match > SHORT_MATCH) ? INT32_MAX : (int32_t)match;
+        s->plain_offsets[i] = ((literals > SHORT_LITERALS) | (match > SHORT_MATCH)) ? INT32_MAX : (int32_t)match;
         totals.literals += s->literal_lengths[i] = literals;
         totals.matches += s->match_lengths[i] = match;
     }

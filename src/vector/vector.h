@@ -34,7 +34,7 @@ typedef struct Vector {
     /* Flat. */
     uint32_t width; /* type_width, except that a wide decimal whose values all fit may be `narrow`: 8, not 16. */
     void *values;
-    const struct Vector **children; /* One per field of the type, each flat and not narrow. */
+    const struct Vector **children; /* One per field, flat and not narrow; in entries, a struct's have any form. */
     uint64_t dictionary_id; /* Nonzero if it serves as entries for many batches, so work on it is worth caching. */
 
     /* Constant and dictionary. */
