@@ -246,7 +246,7 @@ JOB_ENVIRONMENT = os.environ | {"PYSPARK_PYTHON": sys.executable, "TERM": "xterm
 def test_a_job_saves_its_page_even_if_it_fails(miter, tmp_path):
     script = (
         "spark.sparkContext.setJobDescription('Totals')\n"
-        "spark.range(5).mapInArrow(iter, 'id long').count()\n"
+        "spark.range(5).mapInArrow(lambda rows: rows, 'id long').count()\n"
         "spark.sql('SELECT 1 / 0').show()"
     )
     (tmp_path / "job.py").write_text(JOB_START + script)
