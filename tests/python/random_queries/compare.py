@@ -19,16 +19,15 @@ def conf(*settings):
 
 SKEW = ["spark.sql.adaptive.advisoryPartitionSizeInBytes=2k", "spark.sql.adaptive.skewJoin.skewedPartitionFactor=1"]
 SKEW += ["spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes=64", "spark.sql.autoBroadcastJoinThreshold=-1"]
-CLUSTER = ["miter.test.cluster=true", "spark.sql.adaptive.advisoryPartitionSizeInBytes=8k"]
+CLUSTER = ["miter.test.cluster=true", "spark.sql.adaptive.advisoryPartitionSizeInBytes=64"]
 EITHER_MODES = {
     "broadcast": conf("miter.join.strategy=broadcast", "miter.threads=1"),
     "merge": conf("miter.join.strategy=merge"),
     "shuffle_hash": conf("miter.join.strategy=shuffle_hash", "miter.threads=3"),
     "skew": conf(*SKEW, "spark.sql.shuffle.partitions=8"),
-    "cluster": conf(*CLUSTER),
     "cluster_shuffle": conf(*CLUSTER, "spark.sql.autoBroadcastJoinThreshold=-1"),
     "no_cost": conf("spark.sql.cbo.enabled=false", "spark.sql.adaptive.enabled=false"),
-    "cluster": conf("miter.test.cluster=true", "spark.sql.adaptive.advisoryPartitionSizeInBytes=64"),
+    "cluster": conf(*CLUSTER),
     "cluster_skew": conf("miter.test.cluster=true", *SKEW),
     "serialize": conf("miter.test.serialize=true", "miter.runtimeFilters.enabled=false"),
 }

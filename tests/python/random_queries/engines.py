@@ -15,7 +15,6 @@ import pyarrow as pa
 
 END = '{"end_of_rows":1}\n'
 MOST_ROWS = 25_000
-LOST_NULL = Decimal(-(2**63)) / 100  # What DuckDB can give for a NULL of DECIMAL(15, 2) after a semi join.
 MITER_SECONDS = 600
 DUCKDB_SECONDS = 1.5  # Of processor time. A query that takes longer has an enormous join, and is left out.
 
@@ -90,6 +89,8 @@ def serve_duckdb(tables, pipe, other_end):
     faulthandler.disable()
     connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": ""})
     connection.execute("SET order_by_non_integer_literal = true")
+    # Its semi join on two inequalities can turn a NULL into a number, so small tables get nested loops.
+    connection.execute("SET nested_loop_join_threshold = 100")
     for name, table in tables.items():
         # Spark's session is in UTC, where its two kinds of timestamp are alike.
         local = table.set_column(table.schema.get_field_index("ts"), "ts", table["ts"].cast(pa.timestamp("us")))
@@ -138,7 +139,7 @@ class DuckDB:
         except EOFError:
             self.close()
             return None
-        if rows is None or len(rows) == MOST_ROWS or any(LOST_NULL in row for row in rows):
+        if rows is None or len(rows) == MOST_ROWS:
             return None
         return comparable(query, rows)
 
