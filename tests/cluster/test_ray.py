@@ -363,18 +363,21 @@ def rows_marked(path):
     return sum(map(int, path.read_text().split()))
 
 
-@pytest.mark.parametrize("dims", ["dims", "(SELECT k, w FROM dims WHERE rand() < 2)"], ids=["plain", "varying"])
+@pytest.mark.parametrize("dims", ["dims", "(SELECT * FROM dims WHERE rand() < 2)"], ids=["plain", "varying"])
 def test_node_dies_during_a_join(miter, cluster, oracle, on_s3, data, tmp_path, dims):
     """It takes with it a task that is running, and its part of the finished side."""
     script = f"""
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", -1)
+    spark.conf.set("spark.sql.shuffle.partitions", 6)  # Ray keeps small parts with the driver.
     spark.read.parquet(sys.argv[1]).withColumn("w", marking("dims", False)("w", "k")).createTempView("dims")
     spark.read.parquet(sys.argv[2]).withColumn("v", marking("facts", True)("v", "k")).createTempView("facts")
-    print(*spark.sql("SELECT count(*), sum((v + 1) * (w + v)) FROM facts JOIN {dims} USING (k)").first())
+    print(*spark.sql("SELECT count(*), sum(length(concat(label, v * w))) FROM facts JOIN {dims} USING (k)").first())
     """
     process = start_job(miter, tmp_path, MARKING + script, on_s3(data / "dims.parquet"), on_s3(data / "facts.parquet"))
     found = kill_a_worker_node_at_the_gate(cluster, tmp_path, process, "dims")
-    expected = oracle.sql("SELECT count(*), sum((v + 1) * (w + v)) FROM facts JOIN dims USING (k)").fetchall()[0]
+    expected = oracle.sql(
+        "SELECT count(*), sum(length(concat(label, v * w))) FROM facts JOIN dims USING (k)"
+    ).fetchall()[0]
     assert tuple(map(int, found.split())) == expected
     assert rows_marked(tmp_path / "facts") > ROWS
     # Ray makes only the lost part again, unless it might come out otherwise: then the statement starts over.
