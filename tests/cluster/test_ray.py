@@ -369,6 +369,7 @@ def test_node_dies_during_a_join(miter, cluster, oracle, on_s3, data, tmp_path, 
     script = f"""
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", -1)
     spark.conf.set("spark.sql.shuffle.partitions", 6)  # Ray keeps small parts with the driver.
+    spark.conf.set("miter.runtimeFilters.enabled", False)  # Making one would copy the parts to another node.
     spark.read.parquet(sys.argv[1]).withColumn("w", marking("dims", False)("w", "k")).createTempView("dims")
     spark.read.parquet(sys.argv[2]).withColumn("v", marking("facts", True)("v", "k")).createTempView("facts")
     print(*spark.sql("SELECT count(*), sum(length(concat(label, v * w))) FROM facts JOIN {dims} USING (k)").first())
