@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 
 pytest_plugins = ["workspace"]
 NULL = "\\N"
+# A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Miter:
