@@ -13,9 +13,9 @@
 #include "storage/remote_file.h"
 
 enum {
-    FIRST_WINDOW_BYTES = 32 << 20,
+    FIRST_WINDOW_BYTES = 64 << 20,
     /* More than a thread scans while a request is under way. */
-    WINDOW_BYTES_PER_THREAD = 48 << 20,
+    WINDOW_BYTES_PER_THREAD = 96 << 20,
     WINDOW_STRETCHES_PER_THREAD = 32,
     BUDGET_PER_READ = 4,
     BUDGET_PER_AHEAD = 8,

@@ -5,7 +5,7 @@
 #include "storage/file_system.h"
 
 /* The most that one request fetches. Smaller ones arrive sooner, and more of them run at once. */
-enum { CHUNK_BYTES = 4 << 20 };
+enum { CHUNK_BYTES = 8 << 20 };
 
 /* Starts to fetch the ranges of a File's source, in any order, joining near ones. They are kept until the arena goes.
  * Errors surface when the bytes are read. Does nothing for a local file. */
