@@ -251,13 +251,17 @@ static void run_attempt(void *argument) {
     attempt->body(attempt->execution, attempt->argument);
 }
 
-/* Puts back all but the flag by which another thread may be cancelling the query. */
+/* Copies what an attempt changes, but not the flag by which another thread may be cancelling the query. */
+static void copy_state(Execution *to, const Execution *from) {
+    size_t rest = offsetof(Execution, arena);
+    memcpy((char *)to + rest, (const char *)from + rest, sizeof *to - rest);
+    to->query.arena = from->query.arena;
+    to->query.snapshots = from->query.snapshots;
+}
+
 static void forget_attempt(Execution *execution, const Execution *before) {
     arena_destroy(execution->query.arena);
-    size_t rest = offsetof(Execution, arena);
-    memcpy((char *)execution + rest, (const char *)before + rest, sizeof *execution - rest);
-    execution->query.arena = before->query.arena;
-    execution->query.snapshots = before->query.snapshots;
+    copy_state(execution, before);
     execution->query.failed = false;
 }
 
@@ -273,7 +277,8 @@ void error_show_position(Error *error) {
 void execution_attempt(Execution *execution, void (*body)(Execution *execution, const void *argument),
                        const void *argument) {
     Query *query = &execution->query;
-    Execution before = *execution;
+    Execution before;
+    copy_state(&before, execution);
 
     for (Error error;; query->attempt++) {
         query->arena = arena_create(before.query.arena);
