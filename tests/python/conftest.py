@@ -19,9 +19,10 @@ class Miter:
     def __init__(self, path):
         self.path = path
 
-    def run(self, *arguments, **options):
+    def run(self, *arguments, launcher=(), **options):
         options.setdefault("env", os.environ | {"TZ": "UTC"})
-        return subprocess.run([self.path, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+        command = [*launcher, self.path, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
     def rows(self, sql, *arguments):
         """The rows of a script's one result, as text or None."""

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import subprocess
 import time
 
@@ -262,10 +261,7 @@ def test_spill_files_are_gone_after_a_kill(miter, tmp_path):
 
 
 def test_full_disk_is_a_clear_error(miter, tmp_path):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
     arguments = ["sql", "--memory", "20MB", "--conf", f"spark.local.dir={tmp_path}", "-e", SPILLING.format(10**7)]
-    done = miter.run(*arguments, preexec_fn=limit_file_size)
+    done = miter.run(*arguments, launcher=["prlimit", f"--fsize={1 << 20}"])
     assert done.returncode == 1
     assert f"[FAILED_TO_SPILL] Cannot write temporary data to {tmp_path}" in done.stderr

@@ -32,8 +32,9 @@ def churn(root, stop):
 @contextlib.contextmanager
 def churning(root):
     root.mkdir()
-    stop = multiprocessing.Event()
-    process = multiprocessing.Process(target=churn, args=(root, stop))
+    context = multiprocessing.get_context("spawn")  # A fork would inherit other tests' threads' locks.
+    stop = context.Event()
+    process = context.Process(target=churn, args=(root, stop))
     process.start()
     try:
         while process.is_alive() and len(os.listdir(root)) <= KEPT:

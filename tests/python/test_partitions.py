@@ -1,7 +1,6 @@
 """Folders, globs, partition names and pruning. Inferred types are Spark 4.1's unless a test says otherwise."""
 
 import datetime
-import resource
 
 import pyarrow as pa
 import pytest
@@ -129,12 +128,9 @@ def test_partition_aggregates_read_no_pages_and_skip_empty_partitions(space):
     assert "x.parquet" in space.error("SELECT sum(v) FROM parquet.`d`")
 
 
-def few_descriptors():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
-
-
 def test_more_partitions_than_descriptors(space):
+    few_descriptors = ["prlimit", "--nofile=100"]
     create = "CREATE TABLE t USING parquet PARTITIONED BY (p) AS SELECT id, id % 1500 AS p FROM range(300000)"
-    space.text(create, "--memory", "64MB", "--threads", "2", preexec_fn=few_descriptors)
+    space.text(create, "--memory", "64MB", "--threads", "2", launcher=few_descriptors)
     check = "SELECT count(DISTINCT p), sum(id), count_if(id % 1500 <> p) FROM t"
-    assert space.rows(check, preexec_fn=few_descriptors) == [("1500", str(sum(range(300000))), "0")]
+    assert space.rows(check, launcher=few_descriptors) == [("1500", str(sum(range(300000))), "0")]

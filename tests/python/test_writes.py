@@ -1,6 +1,6 @@
 """What INSERT and CREATE TABLE leave on the disk, as other engines read it."""
 
-import ctypes
+import os
 import shutil
 
 import duckdb
@@ -135,13 +135,9 @@ def test_reset_keeps_the_current_database(space):
     assert space.rows("CREATE DATABASE db; USE db; RESET; SELECT current_database()") == [("db",)]
 
 
-def without_write_access():
-    """Root ignores permissions unless it gives that right up."""
-    drop_capability, override_permissions = 24, 1
-    ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
-
-
 def test_a_reader_that_may_not_write_sees_a_crashed_commit_whole(space):
+    # Root ignores permissions unless it gives that right up.
+    without_write_access = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     space.parquet("t/k=1/old.parquet", v=[1])
     space.parquet("t/k=2/kept.parquet", v=[2])
     space.parquet("t/k=2/moved.parquet", v=[4])
@@ -152,8 +148,8 @@ def test_a_reader_that_may_not_write_sees_a_crashed_commit_whole(space):
     for folder in folders:
         folder.chmod(0o555)
     sql = "SELECT k, sum(v) FROM parquet.`t` GROUP BY k ORDER BY k"
-    assert space.rows(sql, preexec_fn=without_write_access) == [("2", "6"), ("3", "8")]
-    assert space.rows("SELECT count(*) FROM parquet.`t/k=2`", preexec_fn=without_write_access) == [("2",)]
+    assert space.rows(sql, launcher=without_write_access) == [("2", "6"), ("3", "8")]
+    assert space.rows("SELECT count(*) FROM parquet.`t/k=2`", launcher=without_write_access) == [("2",)]
     assert (space / "t/k=1/old.parquet").exists()
     for folder in folders:
         folder.chmod(0o755)

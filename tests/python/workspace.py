@@ -26,9 +26,13 @@ class Workspace:
         zone = "spark.sql.session.timeZone=UTC"
         return [MITER, "sql", "--format", "csv", "--null", NULL, "--conf", zone, *flags, "-e", sql]
 
-    def start(self, sql, *flags, **options):
+    def start(self, sql, *flags, launcher=(), **options):
+        """`launcher` is a command, such as prlimit, that runs miter. Running Python between fork and exec is no way
+        to set limits: gRPC's fork handlers restart its threads in the child, which can then abort."""
         pipe = subprocess.PIPE
-        return subprocess.Popen(self.command(sql, *flags), cwd=self.folder, stdout=pipe, stderr=pipe, **options)
+        return subprocess.Popen(
+            [*launcher, *self.command(sql, *flags)], cwd=self.folder, stdout=pipe, stderr=pipe, **options
+        )
 
     def text(self, sql, *flags, **options):
         process = self.start(sql, *flags, **options)

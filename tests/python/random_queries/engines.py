@@ -84,8 +84,7 @@ class Miter:
         return comparable(query, (row.values() for row in json.loads(f"[{','.join(text)}]", parse_float=Decimal)))
 
 
-def serve_duckdb(tables, pipe, other_end):
-    other_end.close()  # So that this process ends with its parent.
+def serve_duckdb(tables, pipe):
     faulthandler.disable()
     connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": ""})
     connection.execute("SET order_by_non_integer_literal = true")
@@ -118,8 +117,8 @@ class DuckDB:
 
     def start(self):
         self.pipe, theirs = multiprocessing.Pipe()
-        context = multiprocessing.get_context("fork")
-        self.process = context.Process(target=serve_duckdb, args=[self.tables, theirs, self.pipe], daemon=True)
+        context = multiprocessing.get_context("spawn")
+        self.process = context.Process(target=serve_duckdb, args=[self.tables, theirs], daemon=True)
         self.process.start()
         theirs.close()
 
