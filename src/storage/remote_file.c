@@ -13,8 +13,9 @@
 #include "storage/io_pool.h"
 
 enum {
-    /* Holds most footers, and the page indexes before them. */
     MIN_READ_BYTES = 128 << 10,
+    /* A footer, and the page indexes before it, grow with the file. One request should bring them. */
+    FILE_BYTES_PER_TAIL_BYTE = 1024,
     MAX_READ_AHEAD_BYTES = 16 << 20,
     /* Fetching a gap this large takes far less time than another request. */
     MAX_GAP_BYTES = 128 << 10,
@@ -197,6 +198,12 @@ void file_prefetch(Arena *arena, const ByteSource *source, ByteRangeList ranges)
     prefetch_range(arena, file, start, end);
 }
 
+static uint64_t tail_bytes(uint64_t size) {
+    if (size <= 2 * MIN_READ_BYTES) return size;
+    uint64_t most = MIN((uint64_t)CHUNK_BYTES, cache_limit() / 4);
+    return MAX(MIN(size / FILE_BYTES_PER_TAIL_BYTE, most), (uint64_t)MIN_READ_BYTES);
+}
+
 /* Under the lock. Fetches for a read that no chunk serves, and returns the chunk that has its first byte. */
 static Chunk *fetch_unforeseen(const File *file, uint64_t offset, uint64_t length) {
     RemoteFile *remote = file->remote;
@@ -205,7 +212,7 @@ static Chunk *fetch_unforeseen(const File *file, uint64_t offset, uint64_t lengt
     if (remote->run_end > 0 && offset >= remote->run_end && offset - remote->run_end < CHUNK_BYTES / 4)
         start = remote->run_end;
     else if (size - offset < MIN_READ_BYTES || size <= 2 * MIN_READ_BYTES)
-        start = remote->run_start = size <= 2 * MIN_READ_BYTES ? 0 : size - MIN_READ_BYTES;
+        start = remote->run_start = size - tail_bytes(size);
     else
         remote->run_start = offset;
     uint64_t ahead = MIN(start - remote->run_start, MIN((uint64_t)MAX_READ_AHEAD_BYTES, cache_limit() / 4));
