@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
 
 #include "base/version.h"
 #include "storage/backend.h"
@@ -85,13 +88,26 @@ static void append_received(void *argument) {
     buffer_append(&transfer->response->body, transfer->received, transfer->received_length);
 }
 
+/* A range waits in memory until long after it has left the cache, so its lines need not be read in first. */
+static void copy_past_cache(char *out, const char *bytes, size_t length) {
+    size_t done = 0;
+#if defined(__SSE2__)
+    done = MIN(length, -(uintptr_t)out % 64);
+    memcpy(out, bytes, done);
+    for (size_t end = done + (length - done) / 64 * 64; done < end; done += sizeof(__m128i))
+        _mm_stream_si128((__m128i *)(out + done), _mm_loadu_si128((const __m128i *)(bytes + done)));
+    _mm_sfence();
+#endif
+    memcpy(out + done, bytes + done, length - done);
+}
+
 static size_t take_body(char *bytes, size_t unit, size_t length, void *context) {
     Transfer *transfer = context;
     HttpResponse *response = transfer->response;
     transfer->moved_nanos = clock_nanos();
     if (transfer->request->out && (response->status == 200 || response->status == 206)) {
         size_t taken = MIN(length, transfer->request->out_capacity - response->out_length);
-        memcpy((char *)transfer->request->out + response->out_length, bytes, taken);
+        copy_past_cache((char *)transfer->request->out + response->out_length, bytes, taken);
         response->out_length += taken;
         transfer->is_full = taken < length;
         return taken;

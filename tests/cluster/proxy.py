@@ -31,6 +31,11 @@ class Request:
     headers: dict
 
 
+def send_unpaced(listener):
+    """Where BBR is the default, its timer for each packet costs more than the bytes. Loopback needs no pacing."""
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+
+
 def read_head(connection):
     """Takes no byte of the body. Returns the raw head and its headers; the head is empty once the peer has closed."""
     head = b""
@@ -143,6 +148,7 @@ class Proxy:
         with self._lock:
             if target_port not in self._listeners:
                 listener = self._listeners[target_port] = Listener(("127.0.0.1", 0), Relay)
+                send_unpaced(listener.socket)
                 listener.proxy, listener.target_port = self, target_port
                 threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
             return self._listeners[target_port].server_address[1]

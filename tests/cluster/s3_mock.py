@@ -17,6 +17,7 @@ from xml.sax.saxutils import escape
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from proxy import send_unpaced
 from stores import ACCESS_KEY, BUCKET, S3, SECRET_KEY
 
 MIN_PART_BYTES = 5 << 20
@@ -211,6 +212,7 @@ class Server(http.server.ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
+        send_unpaced(self.socket)
         self.items, self.uploads = {}, {}
 
     def finish_request(self, request, address):
