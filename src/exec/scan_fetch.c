@@ -2,7 +2,7 @@
  *
  * Morsels are grouped into stretches: a row group, or some megabytes of text. A thread that starts a morsel starts the
  * fetch of its stretch and of those in a window after it. The window begins small, since a LIMIT may end the scan, and
- * doubles. A stretch's bytes are freed when its last morsel is done.
+ * grows while threads have to wait for their bytes. A stretch's bytes are freed when its last morsel is done.
  *
  * Memory: what does not fit a share of the budget is not fetched ahead, and is then read a page at a time. */
 #include <pthread.h>
@@ -151,7 +151,9 @@ void scan_fetch_end(const Scan *scan, uint32_t morsel) {
     Stretch *stretch = &fetch->stretches.items[fetch->stretch_of_morsel[morsel]];
     Arena *spent = NULL;
     pthread_mutex_lock(&fetch->lock);
-    fetch->window_bytes = MIN(2 * fetch->window_bytes, (uint64_t)WINDOW_BYTES_PER_THREAD * scan->exec->worker_count);
+    if (file_kept_waiting(stretch->source))
+        fetch->window_bytes = MIN(fetch->window_bytes + fetch->window_bytes / 4,
+                                  (uint64_t)WINDOW_BYTES_PER_THREAD * scan->exec->worker_count);
     stretch->done_count++;
     if (--stretch->reading_count == 0 && stretch->done_count >= stretch->morsel_count) {
         spent = stretch->held;

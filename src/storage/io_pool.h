@@ -9,7 +9,7 @@ typedef enum IoState { IO_QUEUED, IO_RUNNING, IO_DONE } IoState;
 typedef struct IoJob {
     void (*body)(void *argument);
     void *argument;
-    IoState state;
+    _Atomic IoState state;
     bool failed;
     Error error;
     struct IoJob *previous, *next;

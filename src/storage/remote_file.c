@@ -40,6 +40,7 @@ typedef struct RemoteFile {
     Chunk *chunks;
     uint32_t leaving_count;      /* Chunks that are off the list, but whose fetch may still use the file. */
     uint64_t run_start, run_end; /* What unforeseen reads have fetched in a row. */
+    atomic_bool kept_waiting;
 } RemoteFile;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -231,6 +232,17 @@ static Chunk *fetch_unforeseen(const File *file, uint64_t offset, uint64_t lengt
     return first;
 }
 
+static bool await(const File *file, Chunk *chunk) {
+    if (chunk->job.state == IO_DONE) return !chunk->job.failed;
+    file->remote->kept_waiting = true;
+    return io_wait(&chunk->job);
+}
+
+bool file_kept_waiting(const ByteSource *source) {
+    RemoteFile *remote = ((const File *)source)->remote;
+    return remote && atomic_exchange(&remote->kept_waiting, false);
+}
+
 /* Copies what one chunk has of the range, and returns how much that was. */
 static uint64_t read_some(const File *file, uint64_t offset, uint64_t length, char *out) {
     pthread_mutex_lock(&lock);
@@ -241,7 +253,7 @@ static uint64_t read_some(const File *file, uint64_t offset, uint64_t length, ch
     trim_cache();
     pthread_mutex_unlock(&lock);
     if (!chunk) fs_raise("read", file->source.path, "there is no memory left");
-    if (!io_wait(&chunk->job)) {
+    if (!await(file, chunk)) {
         Error error = chunk->job.error;
         pthread_mutex_lock(&lock);
         if (chunk->is_cached) {
@@ -283,7 +295,7 @@ static const void *remote_file_view(const ByteSource *source, Arena *arena, uint
     Chunk *chunk = *held = find(((const File *)source)->remote, offset, length);
     if (chunk) chunk->holders++;
     pthread_mutex_unlock(&lock);
-    return chunk && io_wait(&chunk->job) ? chunk->bytes + (offset - chunk->offset) : NULL;
+    return chunk && await((const File *)source, chunk) ? chunk->bytes + (offset - chunk->offset) : NULL;
 }
 
 void remote_file_close(File *file) {

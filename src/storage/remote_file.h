@@ -11,6 +11,9 @@ enum { CHUNK_BYTES = 8 << 20 };
  * Errors surface when the bytes are read. Does nothing for a local file. */
 void file_prefetch(Arena *arena, const ByteSource *source, ByteRangeList ranges);
 
+/* Whether a read has had to wait for its bytes since this was last asked. */
+bool file_kept_waiting(const ByteSource *source);
+
 /* As file_open, file_close and file_is_changing. */
 void remote_file_open(const Query *query, Arena *arena, const char *path, FileStatus status, File *file);
 void remote_file_close(File *file);
