@@ -88,7 +88,8 @@ static void append_received(void *argument) {
     buffer_append(&transfer->response->body, transfer->received, transfer->received_length);
 }
 
-/* A range waits in memory until long after it has left the cache, so its lines need not be read in first. */
+/* A range waits in memory until long after it has left the cache, so its lines need not be read in first. Only a full
+ * fence orders such stores. */
 static void copy_past_cache(char *out, const char *bytes, size_t length) {
     size_t done = 0;
 #if defined(__SSE2__)
@@ -96,7 +97,6 @@ static void copy_past_cache(char *out, const char *bytes, size_t length) {
     memcpy(out, bytes, done);
     for (size_t end = done + (length - done) / 64 * 64; done < end; done += sizeof(__m128i))
         _mm_stream_si128((__m128i *)(out + done), _mm_loadu_si128((const __m128i *)(bytes + done)));
-    _mm_sfence();
 #endif
     memcpy(out + done, bytes + done, length - done);
 }
@@ -208,6 +208,7 @@ static CURLcode perform(const Libraries *curl, const Query *query, const Client 
         curl->curl_multi_poll_(client->multi, NULL, 0, POLL_MILLIS, NULL);
     }
     curl->curl_multi_remove_handle_(client->multi, client->easy);
+    atomic_thread_fence(memory_order_seq_cst); /* For copy_past_cache. */
     return code;
 }
 
