@@ -1,9 +1,11 @@
 """Times a scan of every column of a Parquet table on the local disk, and on S3 with and without latency.
 
 SeaweedFS and the proxy take their share of the same cores. The mock does little but send the same files, so it
-comes nearer to a store on other machines."""
+comes nearer to a store on other machines. So does --apart, which gives the servers half the cores and miter the
+other half, on the local disk too."""
 
 import argparse
+import os
 import resource
 import tempfile
 import time
@@ -35,13 +37,15 @@ def children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(store, sql, runs):
+def measure(store, sql, runs, cores):
     """The wall and processor seconds of the fastest run, and its rows."""
-    results = []
+    results, servers_cores = [], os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)  # Of this thread alone, and so of what it starts.
     for _ in range(runs):
         start, used = time.monotonic(), children_seconds()
         answer = rows(store, sql)
         results.append((time.monotonic() - start, children_seconds() - used, answer))
+    os.sched_setaffinity(0, servers_cores)
     return min(results)
 
 
@@ -50,20 +54,25 @@ def main():
     parser.add_argument("table", type=Path, help="a Parquet file or folder, such as TPC-H's lineitem")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--mock-only", action="store_true")
+    parser.add_argument("--apart", action="store_true")
     options = parser.parse_args()
+    cores = sorted(os.sched_getaffinity(0))
+    if options.apart:
+        os.sched_setaffinity(0, cores[len(cores) // 2 :])
+        cores = cores[: len(cores) // 2]
     table, sql = options.table.resolve(), full_scan(options.table)
     paths = sorted(table.rglob("*.parquet")) if table.is_dir() else [table]
     files = {f"t/{path.relative_to(table if table.is_dir() else table.parent)}": path for path in paths}
 
     def report(label, store, path="$/t"):
-        seconds, processor, answer = measure(store, sql.format(path), options.runs)
+        seconds, processor, answer = measure(store, sql.format(path), options.runs, cores)
         assert answer == local[2], label
         print(
             f"{label:<24}{seconds:6.2f} s {seconds / local[0]:5.2f}x local   miter's CPU {processor:5.2f} s", flush=True
         )
 
     with s3_mock() as store:
-        local = measure(store, sql.format(table), options.runs)
+        local = measure(store, sql.format(table), options.runs, cores)
         print(f"{'local':<24}{local[0]:6.2f} s {'':12}   miter's CPU {local[1]:5.2f} s", flush=True)
         for name, path in files.items():
             store.server.items[name] = MappedItem(path)
