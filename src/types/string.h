@@ -47,6 +47,18 @@ static ALWAYS_INLINE bool string_equal(const String *a, const String *b) {
     return a->length > STRING_INLINE_BYTES && memcmp(a->pointer, b->pointer, a->length) == 0;
 }
 
+static ALWAYS_INLINE uint64_t difference_of_16(const char *a, const char *b) {
+    return (load_u64(a) ^ load_u64(b)) | (load_u64(a + 8) ^ load_u64(b + 8));
+}
+
+/* From 16 to 48 bytes, three overlapping steps do, without a branch that waits for the bytes. */
+static ALWAYS_INLINE bool same_bytes(const char *a, const char *b, size_t length) {
+    if (length < 16 || length > 48) return memcmp(a, b, length) == 0;
+    size_t last = length - 16;
+    return (difference_of_16(a, b) | difference_of_16(a + last / 2, b + last / 2) |
+            difference_of_16(a + last, b + last)) == 0;
+}
+
 /* By unsigned bytes, which is Spark's default collation. */
 static ALWAYS_INLINE int string_compare(const String *a, const String *b) {
     uint32_t first = __builtin_bswap32(load_u32(a->prefix)), second = __builtin_bswap32(load_u32(b->prefix));
@@ -59,3 +71,6 @@ static ALWAYS_INLINE uint64_t string_hash(const String *string) {
     if (string->length > STRING_INLINE_BYTES) return hash_bytes(string->pointer, string->length);
     return hash_u64(string->words[0] + hash_u64(string->words[1]));
 }
+
+/* As string_hash, for many. */
+void strings_hash(const String *strings, uint32_t count, uint64_t *hashes);

@@ -1,6 +1,7 @@
 #include "vector/compare.h"
 
 #include "base/cpu.h"
+#include "vector/string_places.h"
 
 #define NULL_HASH UINT64_C(0x2545f4914f6cdd1d)
 
@@ -44,18 +45,9 @@ static ALWAYS_INLINE void same_ints(const void *a, const void *b, const uint32_t
     for (size_t i = 0; i < count; i++) same[i] = load_int(a, i, width) == load_int(b, i, width);
 }
 
-/* Up to this length, three overlapping steps compare a long string without a branch that waits for its bytes. */
-enum { STEP_BYTES = 16, STEPPED_BYTES = 3 * STEP_BYTES };
-
-static ALWAYS_INLINE uint64_t step_difference(const char *a, const char *b, size_t offset) {
-    return (load_u64(a + offset) ^ load_u64(b + offset)) | (load_u64(a + offset + 8) ^ load_u64(b + offset + 8));
-}
-
 static ALWAYS_INLINE bool same_string(const String *a, const String *b) {
-    if (a->words[0] != b->words[0] || a->length < STEP_BYTES || a->length > STEPPED_BYTES) return string_equal(a, b);
-    size_t last = a->length - STEP_BYTES;
-    return (step_difference(a->pointer, b->pointer, 0) | step_difference(a->pointer, b->pointer, last / 2) |
-            step_difference(a->pointer, b->pointer, last)) == 0;
+    if (a->words[0] != b->words[0] || a->length <= STRING_INLINE_BYTES) return string_equal(a, b);
+    return same_bytes(a->pointer, b->pointer, a->length);
 }
 
 static ALWAYS_INLINE void same_values_loop(const Vector *a, const Vector *b, uint8_t *restrict same) {
@@ -77,7 +69,10 @@ SIMD_KERNEL(void, same_values, (const Vector *a, const Vector *b, uint8_t *same)
 void vector_match(Arena *scratch, const Vector *a, const Vector *b, uint8_t *equal) {
     uint32_t count = a->count;
     uint8_t *restrict same = arena_alloc(scratch, count);
-    same_values(vector_flat(scratch, a), vector_flat(scratch, b), same);
+    if (vector_has_string_places(b))
+        string_places_match(scratch, vector_flat(scratch, a), b, same);
+    else
+        same_values(vector_flat(scratch, a), vector_flat(scratch, b), same);
     for (uint32_t i = 0; (a->nulls || b->nulls) && i < count; i++) {
         bool a_is_null = vector_is_null(a, i), b_is_null = vector_is_null(b, i);
         same[i] = (a_is_null & b_is_null) | (same[i] & !(a_is_null | b_is_null));
@@ -125,8 +120,10 @@ static ALWAYS_INLINE void hash_flat_loop(const Vector *flat, uint32_t count, uin
         hash_ints(flat->values, 8, count, out);
     } else if (is_integer && flat->width == 4) {
         hash_ints(flat->values, 4, count, out);
+    } else if (vector_has_string_places(flat)) {
+        string_places_hash(flat, out);
     } else if (storage == STORAGE_STRING) {
-        for (uint32_t i = 0; i < count; i++) out[i] = string_hash((const String *)flat->values + i);
+        strings_hash(flat->values, count, out);
     } else {
         for (uint32_t i = 0; i < count; i++) out[i] = hash_row(flat, i);
     }
@@ -146,7 +143,8 @@ uint64_t *vector_hash(Arena *arena, const Vector *const *keys, uint32_t key_coun
     ArenaMark mark = arena_mark(arena);
     uint64_t *next = key_count > 1 ? arena_array(arena, uint64_t, row_count) : NULL;
     for (uint32_t i = 0; i < key_count; i++) {
-        hash_flat(vector_flat_narrow(arena, keys[i]), row_count, i ? next : hashes);
+        hash_flat(keys[i]->form == VECTOR_FLAT ? keys[i] : vector_flat_narrow(arena, keys[i]), row_count,
+                  i ? next : hashes);
         if (i) combine(hashes, next, row_count);
     }
     arena_rewind(arena, mark);

@@ -84,8 +84,35 @@ Join *join_create(Exec *exec, const Plan *plan, JoinTerms terms, Metrics *metric
     return join;
 }
 
+/* The probe side's column that has the same value in every pair as this one of the build side; -1 if none has. */
+static int twin_of(const Join *join, uint32_t source) {
+    const JoinSide *build = join_build(join), *probe = join_probe(join);
+    const Type *type = build->prepared.items[source].type;
+    /* Equal values of these can differ, as 0.0 and -0.0 do. */
+    if (type_is_floating(type) || type_is_nested(type)) return -1;
+    for (uint32_t i = 0; i < build->keys.count; i++)
+        if (build->keys.items[i] == source && type_equal(type, probe->prepared.items[probe->keys.items[i]].type))
+            return (int)probe->keys.items[i];
+    return -1;
+}
+
+static Picks picks_by_probe(const Join *join, Picks picks) {
+    Picks moved = {.count = picks.count};
+    for (uint32_t side = 0; side < 2; side++) {
+        for (uint32_t i = 0; i < picks.sources[side].count; i++) {
+            int twin = side == join->build_side ? twin_of(join, picks.sources[side].items[i]) : -1;
+            uint32_t from = twin < 0 ? side : !side;
+            list_push(join->exec->arena, &moved.sources[from],
+                      twin < 0 ? picks.sources[side].items[i] : (uint32_t)twin);
+            list_push(join->exec->arena, &moved.targets[from], picks.targets[side].items[i]);
+        }
+    }
+    return moved;
+}
+
 void join_choose_build(Join *join, uint32_t side) {
     join->build_side = side;
+    join->output_by_probe = picks_by_probe(join, join->output);
     Band band = join->band = join_band(&join->terms, side);
     ExprList rest = {0};
     list_each (conjunct, join->terms.rest) {

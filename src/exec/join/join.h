@@ -43,6 +43,7 @@ typedef struct Join {
     Picks output;
     /* Set by join_choose_build. */
     uint32_t build_side;
+    Picks output_by_probe; /* For pairs, with keys taken from the probe row, which is at hand. */
     Band band;
     Residual residual, residual_after_band;
 } Join;

@@ -143,7 +143,7 @@ static bool emit_pairs(const Matching *work, Selection probe, Selection build, u
         set_flags(work->probe_matched, probe, count);
         set_flags(work->table->matched, build, count);
         if (join->emits_pairs)
-            wanted = sink_push(join->next, work->worker, pick_pairs(work, &join->output, probe, build, count));
+            wanted = sink_push(join->next, work->worker, pick_pairs(work, work->table->output, probe, build, count));
     }
     arena_rewind(work->worker->scratch, mark);
     return wanted;

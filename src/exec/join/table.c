@@ -5,9 +5,10 @@
 #include "vector/compare.h"
 
 enum {
-    INDEX_BYTES_PER_ROW = 40,    /* Words, a hash table's lines, and its entries while it is built. */
-    LEAST_FAN_OUT_FOR_BAND = 4,  /* Below this, judging each pair is cheaper than sorting and searching. */
-    MOST_DICTIONARY_ROWS = 4096, /* Up to this, computing once per build row pays for any large probe side. */
+    INDEX_BYTES_PER_ROW = 40,       /* Words, a hash table's lines, and its entries while it is built. */
+    LEAST_FAN_OUT_FOR_BAND = 4,     /* Below this, judging each pair is cheaper than sorting and searching. */
+    LEAST_FAN_OUT_FOR_OWN_KEYS = 4, /* From here on the build rows of pairs are near each other. */
+    MOST_DICTIONARY_ROWS = 4096,    /* Up to this, computing once per build row pays for any large probe side. */
 };
 
 size_t join_table_cost(uint64_t page_bytes, uint64_t row_count) {
@@ -134,7 +135,7 @@ static void arrange_groups(JoinTable *table, const Join *join, IndexBuild *build
 JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, IndexMethod method) {
     Arena *arena = rows.arena, *scratch = arena_create(arena);
     JoinTable *table = arena_new(arena, JoinTable);
-    *table = (JoinTable){rows, .unique = true, .residual = &join->residual};
+    *table = (JoinTable){rows, .unique = true, .residual = &join->residual, .output = &join->output};
     table->indexed_count = set_hopeless_aside(crew, join_build(join), &table->rows, scratch);
     uint32_t row_count = table->rows.batch->row_count;
     if (join_side_is_flagged(join_build(join))) table->matched = crew_calloc(crew, arena, row_count);
@@ -144,6 +145,8 @@ JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, Index
         arrange_groups(table, join, &build);
     }
     arena_destroy(scratch);
+    if (row_count > MOST_DICTIONARY_ROWS && table->fan_out < LEAST_FAN_OUT_FOR_OWN_KEYS)
+        table->output = &join->output_by_probe;
     for (uint32_t i = 0; !crew.alone && row_count <= MOST_DICTIONARY_ROWS && i < rows.batch->column_count; i++)
         if (table->rows.batch->columns[i]->form == VECTOR_FLAT)
             ((Vector *)table->rows.batch->columns[i])->dictionary_id = vector_next_dictionary_id();
@@ -152,7 +155,7 @@ JoinTable *join_table_create(Crew crew, const Join *join, LoadedRows rows, Index
 
 void join_table_carry(Crew crew, const Join *join, JoinTable *table, double probe_rows) {
     enum { LEAST_PROBES_PER_ROW = 2 };
-    IndexList wanted = join->output.sources[join->build_side];
+    IndexList wanted = table->output->sources[join->build_side];
     bool needs_rows = table->matched || table->residual->condition || !table->code.exact;
     if (!table->unique || needs_rows || !join->emits_pairs || !(table->hash || table->dense)) return;
     size_t row_count = table->indexed_count;

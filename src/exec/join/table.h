@@ -28,6 +28,7 @@ typedef struct JoinTable {
     double fan_out;     /* The size of the group that a build row is in, on average. */
     const Cargo *cargo; /* If the index gives that in place of row numbers. */
     const Residual *residual;
+    const Picks *output; /* For pairs. */
 } JoinTable;
 
 /* Takes the rows over. */
