@@ -85,9 +85,8 @@ static bool open_block(ByteReader *in, Sequences *sequences, Block *block) {
     return zstd_open_sequences(sequences, &content, &block->stream);
 }
 
-static bool decode_blocks(ByteReader *in, Sequences *sequences, Output *out) {
-    HuffmanTable huffman;
-    huffman.is_set = false;
+static bool decode_blocks(ByteReader *in, Sequences *sequences, HuffmanTable *huffman, Output *out) {
+    huffman->is_set = false;
     zstd_start_frame(sequences);
     Block block, next;
     if (!open_block(in, sequences, &next)) return false;
@@ -98,13 +97,13 @@ static bool decode_blocks(ByteReader *in, Sequences *sequences, Output *out) {
         if (count > (size_t)(out->end - out->at) || (!block.is_last && !open_block(in, sequences, &next))) return false;
         /* Literals wait at the output's far end, where copies that write too much do not reach those still unused. */
         uint8_t *spare = block.stream.left + block.stream.noted > 0 ? out->end + ZSTD_SLACK / 2 - count : out->at;
-        Bytes literals = {zstd_decode_literals(block.literals, &huffman, spare), count};
+        Bytes literals = {zstd_decode_literals(block.literals, huffman, spare), count};
         if (!literals.data || !zstd_run_sequences(sequences, &block.stream, &next.stream, literals, out)) return false;
     } while (!block.is_last);
     return true;
 }
 
-static bool decode_frame(ByteReader *in, Sequences *sequences, Output *out) {
+static bool decode_frame(ByteReader *in, Sequences *sequences, HuffmanTable *huffman, Output *out) {
     uint32_t flags = reader_byte(in), size_kind = flags >> 6;
     bool is_one_segment = flags & 0x20, is_reserved = flags & 8, has_checksum = flags & 4;
     if (!is_one_segment) reader_byte(in); /* The window's size. Here the window is the whole output. */
@@ -112,7 +111,7 @@ static bool decode_frame(ByteReader *in, Sequences *sequences, Output *out) {
     size_t size_bytes = size_kind ? 1U << size_kind : is_one_segment;
     uint64_t declared = read_little_endian(in, size_bytes) + (size_bytes == 2 ? 256 : 0);
     out->frame_start = out->at;
-    if (is_reserved || dictionary || !decode_blocks(in, sequences, out)) return false;
+    if (is_reserved || dictionary || !decode_blocks(in, sequences, huffman, out)) return false;
     size_t length = (size_t)(out->at - out->frame_start);
     if (has_checksum && read_little_endian(in, 4) != (uint32_t)XXH64(out->frame_start, length, 0)) return false;
     return size_bytes == 0 || declared == length;
@@ -121,14 +120,15 @@ static bool decode_frame(ByteReader *in, Sequences *sequences, Output *out) {
 bool zstd_decode(const uint8_t *in, size_t in_length, uint8_t *out, size_t out_length) {
     ByteReader frames = {in, in + in_length};
     Output output = {out, out, out + out_length};
-    Sequences *sequences = memory_acquire(ZSTD_SEQUENCES_BYTES); /* Nothing below raises. */
+    Sequences *sequences = memory_acquire(ZSTD_SEQUENCES_BYTES + sizeof(HuffmanTable)); /* Nothing below raises. */
+    HuffmanTable *huffman = (HuffmanTable *)((char *)sequences + ZSTD_SEQUENCES_BYTES);
     while (frames.at < frames.end) {
         uint64_t magic = read_little_endian(&frames, 4);
         if (magic >> 4 == SKIPPABLE_MAGIC >> 4)
             reader_take(&frames, read_little_endian(&frames, 4));
-        else if (magic != FRAME_MAGIC || !decode_frame(&frames, sequences, &output))
+        else if (magic != FRAME_MAGIC || !decode_frame(&frames, sequences, huffman, &output))
             reader_fail(&frames);
     }
-    memory_release(sequences, ZSTD_SEQUENCES_BYTES);
+    memory_release(sequences, ZSTD_SEQUENCES_BYTES + sizeof *huffman);
     return !frames.failed && output.at == output.end;
 }

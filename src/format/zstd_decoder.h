@@ -9,7 +9,9 @@
 
 enum {
     HUFFMAN_BITS = 11,
-    HUFFMAN_FILL_BYTES = 32,
+    HUFFMAN_FILL_ENTRIES = 16,
+    HUFFMAN_LANES = 8,
+    HUFFMAN_LANE_SYMBOLS = (24 << 10) + 160, /* Most of a stream, and no two lanes share their sets of the cache. */
     FSE_MAX_STATES = 512,
     FSE_MAX_SYMBOLS = 53,
 };
@@ -68,11 +70,17 @@ bool fse_read_counts(ByteReader *in, uint32_t max_accuracy, uint32_t max_symbols
 void fse_build(const FseCounts *counts, const uint64_t *meanings, uint64_t bit_weight, FseState *states,
                uint32_t first_state);
 
-/* By the next HUFFMAN_BITS of a stream. */
+/* A symbol, above the length of its code. */
+typedef uint16_t HuffmanEntry;
+
 typedef struct HuffmanTable {
-    uint8_t lengths[1 << HUFFMAN_BITS], symbols[(1 << HUFFMAN_BITS) + HUFFMAN_FILL_BYTES];
+    HuffmanEntry entries[(1 << HUFFMAN_BITS) + HUFFMAN_FILL_ENTRIES]; /* By the next HUFFMAN_BITS of a stream. */
     bool is_set;
+    HuffmanEntry lanes[HUFFMAN_LANES][HUFFMAN_LANE_SYMBOLS]; /* Scratch. */
 } HuffmanTable;
+
+/* False unless the streams hold just so many symbols. */
+bool huffman_decode(HuffmanTable *table, Bytes stored, bool is_one_stream, uint8_t *out, size_t count);
 
 typedef enum LiteralsKind { LITERALS_RAW, LITERALS_REPEATED, LITERALS_CODED, LITERALS_CODED_AS_BEFORE } LiteralsKind;
 

@@ -1,10 +1,7 @@
 /* A block's literals: as they are, one byte repeated, or Huffman-coded in one stream or four. */
-#include "base/cpu.h"
 #include "format/zstd_decoder.h"
 
 enum {
-    STREAM_COUNT = 4,
-    ROUND_SYMBOLS = 4, /* These and the next one's index fit in the 56 bits of a read. */
     WEIGHT_ACCURACY = 6,
     MAX_WEIGHTS = 255, /* The last symbol's is implied. */
 };
@@ -43,6 +40,12 @@ static uint32_t read_weights(ByteReader *in, uint8_t *weights) {
     return count;
 }
 
+/* It may write some more. */
+static void fill_entries(HuffmanEntry *entries, HuffmanEntry entry, size_t count) {
+    for (size_t done = 0; done < count; done += HUFFMAN_FILL_ENTRIES)
+        for (size_t i = 0; i < HUFFMAN_FILL_ENTRIES; i++) entries[done + i] = entry;
+}
+
 /* A symbol's share of the table doubles with its weight. The lightest come first. */
 static bool read_table(ByteReader *in, HuffmanTable *table) {
     uint8_t weights[MAX_WEIGHTS + 1];
@@ -57,72 +60,11 @@ static bool read_table(ByteReader *in, HuffmanTable *table) {
     for (uint32_t i = 0; i < count; i++) by_weight[weights[i]][counts[weights[i]]++] = (uint8_t)i;
     for (uint32_t weight = 1; weight <= longest; weight++) {
         uint32_t length = longest + 1 - weight, share = 1U << (HUFFMAN_BITS - length);
-        memset(table->lengths + filled, (int)length, (size_t)share * counts[weight]);
         for (uint32_t i = 0; i < counts[weight]; i++, filled += share)
-            for (uint32_t done = 0; done < share; done += HUFFMAN_FILL_BYTES)
-                memset(table->symbols + filled + done, by_weight[weight][i], HUFFMAN_FILL_BYTES);
+            fill_entries(table->entries + filled, (HuffmanEntry)(by_weight[weight][i] << 8 | length), share);
     }
     table->is_set = true;
     return counts[1] > 0;
-}
-
-static bool finish_stream(const HuffmanTable *table, BackwardBits bits, uint8_t *out, const uint8_t *end) {
-    for (; out < end && bits.place >= bits.start; out++) {
-        uint64_t index = backward_peek(bits.place) >> (64 - HUFFMAN_BITS);
-        *out = table->symbols[index];
-        bits.place -= table->lengths[index];
-    }
-    return bits.place == bits.start;
-}
-
-/* Each symbol waits for the length of the one before it. A round's first index comes from the last round's word, so
- * that reading the next word adds nothing to that wait. */
-static ALWAYS_INLINE void decode_rounds_loop(const HuffmanTable *table, BackwardBits *streams, uint8_t *out,
-                                             size_t stride, size_t round_count) {
-    uint64_t places[STREAM_COUNT], words[STREAM_COUNT];
-    for (size_t i = 0; i < STREAM_COUNT; i++) words[i] = backward_peek(places[i] = streams[i].place);
-    for (const uint8_t *end = out + round_count * ROUND_SYMBOLS; out < end; out += ROUND_SYMBOLS) {
-#pragma GCC unroll 4
-        for (size_t symbol = 0; symbol < ROUND_SYMBOLS; symbol++) {
-#pragma GCC unroll 4
-            for (size_t i = 0; i < STREAM_COUNT; i++) {
-                uint64_t index = words[i] >> (64 - HUFFMAN_BITS), length = table->lengths[index];
-                SETTLE(length);
-                if (symbol == 0) words[i] = backward_peek(places[i]);
-                words[i] <<= length;
-                places[i] -= length;
-                SETTLE(places[i]);
-                out[i * stride + symbol] = table->symbols[index];
-            }
-        }
-    }
-    for (size_t i = 0; i < STREAM_COUNT; i++) streams[i].place = places[i];
-}
-SIMD_KERNEL(void, decode_rounds,
-            (const HuffmanTable *table, BackwardBits *streams, uint8_t *out, size_t stride, size_t round_count),
-            (table, streams, out, stride, round_count))
-
-static bool decode_four_streams(const HuffmanTable *table, ByteReader *in, uint8_t *out, size_t count) {
-    Bytes sizes = reader_take(in, sizeof(uint16_t) * (STREAM_COUNT - 1));
-    size_t stride = DIVIDE_UP(count, STREAM_COUNT), done = 0;
-    if (in->failed || count < (STREAM_COUNT - 1) * stride) return false;
-    BackwardBits streams[STREAM_COUNT];
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
-        size_t size = i + 1 < STREAM_COUNT ? (uint16_t)load_u32(sizes.data + 2 * i) : (size_t)(in->end - in->at);
-        if (!backward_open(&streams[i], reader_take(in, size))) return false;
-    }
-    for (size_t shortest = count - (STREAM_COUNT - 1) * stride;;) {
-        size_t rounds = (shortest - done) / ROUND_SYMBOLS;
-        for (size_t i = 0; i < STREAM_COUNT; i++)
-            rounds = MIN(rounds, (streams[i].place - streams[i].start) / ROUND_SYMBOLS / HUFFMAN_BITS);
-        if (rounds == 0) break;
-        decode_rounds(table, streams, out + done, stride, rounds);
-        done += rounds * ROUND_SYMBOLS;
-    }
-    for (size_t i = 0; i < STREAM_COUNT; i++)
-        if (!finish_stream(table, streams[i], out + i * stride + done, out + MIN((i + 1) * stride, count)))
-            return false;
-    return true;
 }
 
 Literals zstd_take_literals(ByteReader *in) {
@@ -147,9 +89,6 @@ const uint8_t *zstd_decode_literals(Literals literals, HuffmanTable *table, uint
     if (literals.kind == LITERALS_REPEATED) return memset(spare, *literals.stored.data, literals.count);
     ByteReader in = {literals.stored.data, literals.stored.data + literals.stored.length};
     if (!(literals.kind == LITERALS_CODED ? read_table(&in, table) : table->is_set)) return NULL;
-    if (!literals.is_one_stream) return decode_four_streams(table, &in, spare, literals.count) ? spare : NULL;
-    BackwardBits bits;
-    bool is_whole = backward_open(&bits, (Bytes){in.at, (size_t)(in.end - in.at)}) &&
-                    finish_stream(table, bits, spare, spare + literals.count);
-    return is_whole ? spare : NULL;
+    Bytes streams = {in.at, (size_t)(in.end - in.at)};
+    return huffman_decode(table, streams, literals.is_one_stream, spare, literals.count) ? spare : NULL;
 }

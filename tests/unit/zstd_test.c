@@ -79,6 +79,21 @@ static void decodes_small_alphabets(void **state) {
     }
 }
 
+/* Streams are decoded from their middles too. Here the halves hold very different numbers of symbols, and codes whose
+ * lengths are all equal or nearly so, which are slow to fall into step. */
+static void decodes_changing_alphabets(void **state) {
+    static const uint32_t sizes[] = {2, 4, 16, 63, 64, 65, 128, 129, 200};
+    for (uint32_t trial = 0; trial < 60; trial++) {
+        size_t length = 20000 + below(250000);
+        uint8_t *data = with_slack(length);
+        for (size_t at = 0; at < length;) {
+            uint32_t size = sizes[below(ARRAY_COUNT(sizes))], left = trial % 3 ? below(40000) : UINT32_MAX;
+            for (; left > 0 && at < length; left--) data[at++] = (uint8_t)below(size);
+        }
+        check_round_trip(data, length);
+    }
+}
+
 /* Among short sequences, some with long literals, long matches and far offsets take more bits than a word has. */
 static void decodes_long_sequences(void **state) {
     for (uint32_t trial = 0; trial < 4; trial++) {
@@ -126,7 +141,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_what_the_library_encodes), cmocka_unit_test(decodes_small_alphabets),
         cmocka_unit_test(decodes_long_sequences),           cmocka_unit_test(joins_frames_and_skips_skippable_ones),
-        cmocka_unit_test(agrees_on_damaged_frames),
+        cmocka_unit_test(decodes_changing_alphabets),       cmocka_unit_test(agrees_on_damaged_frames),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
