@@ -79,7 +79,7 @@ static bool scan_morsel(void *argument, Worker *worker, uint32_t morsel) {
 
 static void run_scan(Driver *driver, Step *step, Demand demand, Sink *sink) {
     Scan *scan = scan_open(driver->exec, step->plan, demand.filters, &step->metrics);
-    exec_morsels(driver->exec, scan_morsel_count(scan), scan_morsel, &(ScanRun){scan, sink});
+    exec_morsel_runs(driver->exec, scan_morsel_runs(scan), scan_morsel, &(ScanRun){scan, sink});
     scan_close(scan);
 }
 

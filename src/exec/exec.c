@@ -87,6 +87,7 @@ typedef struct MorselRun {
     Exec *exec;
     MorselBody body;
     void *argument;
+    const uint32_t *starts; /* Per task. NULL if each is one morsel. */
     uint64_t first_sequence;
     atomic_uint last_wanted;
 } MorselRun;
@@ -98,8 +99,7 @@ static bool run_body(MorselBody body, void *argument, Worker *worker, uint32_t m
     return wanted;
 }
 
-static void run_morsel(void *argument, uint32_t morsel, uint32_t worker_index) {
-    MorselRun *run = argument;
+static void run_morsel(MorselRun *run, uint32_t morsel, uint32_t worker_index) {
     if (morsel > run->last_wanted) return;
     Worker *worker = &run->exec->workers[worker_index];
     worker->sequence = run->first_sequence + morsel;
@@ -112,33 +112,44 @@ static void run_morsel(void *argument, uint32_t morsel, uint32_t worker_index) {
     exec_offer_look(run->exec, worker);
 }
 
-/* The driving thread's wait for the others is nobody's work. */
-static void run_observed(MorselRun *run, uint32_t count) {
-    Exec *exec = run->exec;
-    exec->observer->morsel_count = count;
-    exec->observer->finished_morsels = 0;
-    begin_phase(exec, &exec->workers[0], NULL);
-    tasks_run(exec->query, count, run_morsel, run);
-    begin_phase(exec, &exec->workers[0], exec->phase);
-    exec->observer->morsel_count = 0;
+static void run_task(void *argument, uint32_t task, uint32_t worker_index) {
+    MorselRun *run = argument;
+    uint32_t end = run->starts ? run->starts[task + 1] : task + 1;
+    for (uint32_t morsel = run->starts ? run->starts[task] : task; morsel < end; morsel++)
+        run_morsel(run, morsel, worker_index);
+}
+
+static bool run_on_all(MorselRun run, uint32_t task_count) {
+    Exec *exec = run.exec;
+    uint32_t morsel_count = run.starts ? run.starts[task_count] : task_count;
+    run.first_sequence = exec->first_sequence = exec->next_sequence;
+    run.last_wanted = UINT32_MAX;
+    exec->next_sequence += morsel_count;
+    if (exec->observer) {
+        exec->observer->morsel_count = morsel_count;
+        exec->observer->finished_morsels = 0;
+        /* The driving thread's wait for the others is nobody's work. */
+        begin_phase(exec, &exec->workers[0], NULL);
+    }
+    tasks_run(exec->query, task_count, run_task, &run);
+    if (exec->observer) {
+        begin_phase(exec, &exec->workers[0], exec->phase);
+        exec->observer->morsel_count = 0;
+    }
+    return run.last_wanted == UINT32_MAX;
 }
 
 bool crew_run(Crew crew, uint32_t count, MorselBody body, void *argument) {
-    if (crew.alone) {
-        for (uint32_t morsel = 0; morsel < count; morsel++) {
-            query_check(crew.exec->query);
-            if (!run_body(body, argument, crew.alone, morsel)) return false;
-        }
-        return true;
+    if (!crew.alone) return run_on_all((MorselRun){crew.exec, body, argument}, count);
+    for (uint32_t morsel = 0; morsel < count; morsel++) {
+        query_check(crew.exec->query);
+        if (!run_body(body, argument, crew.alone, morsel)) return false;
     }
-    MorselRun run = {crew.exec, body, argument, crew.exec->next_sequence, UINT32_MAX};
-    crew.exec->first_sequence = crew.exec->next_sequence;
-    crew.exec->next_sequence += count;
-    if (crew.exec->observer)
-        run_observed(&run, count);
-    else
-        tasks_run(crew.exec->query, count, run_morsel, &run);
-    return run.last_wanted == UINT32_MAX;
+    return true;
+}
+
+void exec_morsel_runs(Exec *exec, IndexList starts, MorselBody body, void *argument) {
+    run_on_all((MorselRun){exec, body, argument, starts.items}, starts.count - 1);
 }
 
 void exec_morsels(Exec *exec, uint32_t count, MorselBody body, void *argument) {

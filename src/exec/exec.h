@@ -68,6 +68,8 @@ Exec *exec_create(Query *query);
  * after each. A body that passes on a false from its sink ends the run: later morsels are not started. */
 typedef bool (*MorselBody)(void *argument, Worker *worker, uint32_t morsel);
 void exec_morsels(Exec *exec, uint32_t count, MorselBody body, void *argument);
+/* Likewise, but one worker takes the morsels from each start to the next. The last start is their count. */
+void exec_morsel_runs(Exec *exec, IndexList starts, MorselBody body, void *argument);
 
 /* Who does a piece of work: all the workers, or one alone inside a morsel of its own. */
 typedef struct Crew {

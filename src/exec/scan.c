@@ -10,8 +10,7 @@
 #include "storage/file_system.h"
 
 /* Morsels depend on the data alone, never on the number of threads, because seeded functions count by them.
- * Each thread that shares a row group decodes its dictionaries again, so row groups are cut only as far as balance
- * needs: no morsel holds much more than this share of the rows from it to the end. */
+ * No morsel holds much more than this share of the rows from it to the end. */
 enum {
     MORSEL_SHARE = 16,
     MIN_MORSEL_ROWS = 1 << 17,
@@ -166,6 +165,27 @@ Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics 
 
 uint32_t scan_morsel_count(const Scan *scan) {
     return scan->morsels.count;
+}
+
+/* Each thread that shares a row group decodes its dictionaries again, and the pages in which morsels meet. So threads
+ * share one only near the end, where balance needs it. */
+IndexList scan_morsel_runs(const Scan *scan) {
+    enum { RUNS_LEFT_PER_WORKER = 2 };
+    const Morsel *morsels = scan->morsels.items;
+    uint64_t rows_left = 0;
+    list_each (morsel, scan->morsels) rows_left += morsel->end_row - morsel->first_row;
+    IndexList starts = {0};
+    for (uint32_t first = 0, end; first < scan->morsels.count; first = end) {
+        uint64_t wanted = rows_left / RUNS_LEFT_PER_WORKER / scan->exec->worker_count;
+        uint64_t last_row = morsels[first].first_row + wanted + wanted / 2;
+        for (end = first + 1;
+             end < scan->morsels.count && morsels[end].first_row > 0 && morsels[end].end_row <= last_row;)
+            end++;
+        list_push(scan->arena, &starts, first);
+        rows_left -= morsels[end - 1].end_row - morsels[first].first_row;
+    }
+    list_push(scan->arena, &starts, scan->morsels.count);
+    return starts;
 }
 
 bool scan_morsel_range(const Scan *scan, uint32_t morsel_index, ColumnId id, MorselRange *range) {

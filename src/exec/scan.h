@@ -8,6 +8,8 @@ typedef struct Scan Scan;
 /* Lists and prunes files and row groups, and cuts what is left into morsels, in source order. */
 Scan *scan_open(Exec *exec, const Plan *plan, ColumnFilterList filters, Metrics *metrics);
 uint32_t scan_morsel_count(const Scan *scan);
+/* For exec_morsel_runs: the morsels that are best read by one worker, as they share pages. */
+IndexList scan_morsel_runs(const Scan *scan);
 /* Pushes one morsel's rows. A morsel may be read many times, and the sink may read another scan on the same worker. */
 bool scan_read(Scan *scan, Worker *worker, uint32_t morsel, Sink *sink);
 /* Only the morsels from first to before end will be read, so no others are fetched ahead from a store. */
