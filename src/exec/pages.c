@@ -45,8 +45,9 @@ struct PageStore {
 };
 
 static void close_shelf(void *resource) {
-    const Shelf *shelf = resource;
+    Shelf *shelf = resource;
     if (shelf->file >= 0) close(shelf->file);
+    shelf->file = -1;
 }
 
 PageStore *page_store_create(Exec *exec, const Type *const *types, uint32_t column_count, Metrics *metrics) {
@@ -169,8 +170,17 @@ void page_store_spill(PageStore *store) {
     tasks_run(store->exec->query, store->exec->worker_count, spill_task, store);
 }
 
+static void close_task(void *argument, uint32_t task, uint32_t worker) {
+    close_shelf(&((PageStore *)argument)->shelves[task]);
+}
+
 void page_store_destroy(PageStore *store) {
-    if (store) arena_destroy(store->arena);
+    if (!store) return;
+    uint32_t file_count = 0, worker_count = store->exec->worker_count;
+    for (uint32_t i = 0; i < worker_count; i++) file_count += store->shelves[i].file >= 0;
+    /* Closing a file frees its pages, which takes a third as long as writing them did. */
+    if (file_count > 1) tasks_run(store->exec->query, worker_count, close_task, store);
+    arena_destroy(store->arena);
 }
 
 bool pages_push(const Exec *exec, const PageStore *store, Worker *worker, Page *const *pages, uint32_t count,
