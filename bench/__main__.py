@@ -44,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     fast = [name for name in PEERS if name != "spark"]
     parser.add_argument("--peer", nargs="*", choices=PEERS, default=fast, help="the first gives the answers")
     parser.add_argument("--through", choices=["cli", "pyspark"], default="cli", help="how miter is called")
+    parser.add_argument("--conf", nargs="+", default=[], metavar="KEY=VALUE", help="settings for the miter command")
     parser.add_argument("--writer", choices=rewrite.WRITERS, help="has this tool write the Parquet files again")
     parser.add_argument("--codec", choices=rewrite.CODECS, default="zstd", help="for --writer (default: zstd)")
     parser.add_argument("--runs", type=int, default=5, help="timed runs after one to warm up (default: 5)")
@@ -55,12 +56,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--plot", type=Path, help="write a chart to this file")
     parser.add_argument("--save", type=Path, help="keep the speedups in this file, for python -m bench.chart")
     parser.add_argument("--print-sql", action="store_true", help="make the data, print miter's SQL and time nothing")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.conf and arguments.through != "cli":
+        parser.error("--conf needs --through cli")
+    return arguments
 
 
 def run_suite(arguments: argparse.Namespace, title: str, queries: list[Query]) -> list[Measurement]:
     limits = Limits(arguments.threads, arguments.timeout)
-    engines: dict[str, Engine] = {"miter": Miter(arguments.miter, limits)}
+    engines: dict[str, Engine] = {"miter": Miter(arguments.miter, limits, arguments.conf)}
     if arguments.through == "pyspark":
         engines["miter"] = Peer(partial(miter_through_pyspark, arguments.miter), limits)
     engines.update({name: Peer(PEERS[name], limits) for name in arguments.peer})
@@ -94,6 +98,7 @@ def main() -> int:
                 title = f"{TITLES[name]}, scale {scale:g}"
                 title += f", {arguments.writer} {arguments.codec}" if arguments.writer else ""
                 title += f", seed {arguments.seed}" if arguments.seed != 1 else ""
+                title += "".join(f", {setting}" for setting in arguments.conf)
                 suites[title] = run_suite(arguments, title, queries)
     speedups = {title: ratios for title, suite in suites.items() if (ratios := report.speedups(suite))}
     if arguments.save:

@@ -74,15 +74,16 @@ def miter_sql(query: Query, target: Path) -> str:
 
 
 class Miter:
-    def __init__(self, binary: Path, limits: Limits) -> None:
+    def __init__(self, binary: Path, limits: Limits, settings: Sequence[str] = ()) -> None:
         self.binary = binary
         self.limits = limits
+        self.settings = settings
 
     def run(self, query: Query, target: Path, patience: float = inf) -> tuple[float, Sequence[Row]]:
         command = [str(self.binary), "sql", "--format", "csv", "--null", NULL, "--threads", str(self.limits.threads)]
         if query.memory_mb:
             command += ["--memory", f"{query.memory_mb}MB"]
-        command += ["-e", miter_sql(query, target)]
+        command += [*(f"--conf={setting}" for setting in self.settings), "-e", miter_sql(query, target)]
         start = time.perf_counter()
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=self.limits.timeout_seconds)

@@ -68,6 +68,9 @@ def load(name: str, data: Path, scale: float, seed: int) -> Query:
             connection.execute(f"COPY ({BASKETS}) TO {quoted(folder / 'baskets.parquet')}")
             connection.execute(f"COPY (FROM {quoted(folder / 'baskets.parquet')}) TO {quoted(folder / 'baskets.json')}")
 
-    folder = generated(data / f"nested-{scale:g}", generate)
-    sources = [*tables, Source("baskets", folder / "baskets.parquet"), Source("documents", folder / "baskets.json")]
-    return Query(name, QUERIES[name], sources_in(QUERIES[name], sources), duckdb_sql=DUCKDB_SPELLINGS.get(name))
+    folder = data / f"nested-{scale:g}"
+    nested = [Source("baskets", folder / "baskets.parquet"), Source("documents", folder / "baskets.json")]
+    if sources_in(QUERIES[name], nested):
+        generated(folder, generate)
+    sources = sources_in(QUERIES[name], [*tables, *nested])
+    return Query(name, QUERIES[name], sources, duckdb_sql=DUCKDB_SPELLINGS.get(name))

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import joins, tpcds, tpch
+from bench import joins
+from bench.__main__ import SUITES
 from bench.engines import Limits, Peer, miter_sql
 from bench.peers import duckdb_peer
 from bench.workload import Query
 
-SUITES = {"joins": joins, "tpch": tpch, "tpcds": tpcds}
 TIMEOUT_SECONDS = 60
 LINE_BYTES = 64
 
@@ -39,9 +39,11 @@ class Scaling:
         """GNU time starts miter, because a child of this process would count this process's memory as its own."""
         command = ["time", "--format", "%U %S %M", self.arguments.miter, "sql", "--threads", str(threads)]
         command += ["--memory", f"{query.memory_mb}MB"] if query.memory_mb else []
-        start = time.perf_counter()
-        done = subprocess.run([*command, "-e", miter_sql(query, Path())], capture_output=True, text=True, check=True)
-        seconds = time.perf_counter() - start
+        with tempfile.TemporaryDirectory(dir=self.arguments.data.resolve()) as scratch:
+            command += ["-e", miter_sql(query, Path(scratch) / "written")]
+            start = time.perf_counter()
+            done = subprocess.run(command, capture_output=True, text=True, check=True)
+            seconds = time.perf_counter() - start
         user, system, peak_kb = map(float, done.stderr.split()[-3:])
         return Run(seconds, user + system, peak_kb / 1024)
 
@@ -65,13 +67,15 @@ class Scaling:
 
     def queries(self) -> None:
         print(
-            f"{'query':15}{'1 thread':>10}{'all':>8}{'speedup':>9}{'serial':>8}{'10x data':>10}{'MB':>7}{'DuckDB':>8}"
+            f"{'query':18}{'1 thread':>10}{'all':>8}{'speedup':>9}{'serial':>8}{'10x data':>10}{'MB':>7}{'DuckDB':>8}"
         )
         data, scale = self.arguments.data.resolve(), self.arguments.scale
         for suite in (SUITES[name] for name in self.arguments.suite):
             for name in suite.QUERY_NAMES:
+                if self.arguments.query and name not in self.arguments.query:
+                    continue
                 large = suite.load(name, data, scale, 1)
-                if min(self.run(large, self.threads).cpu_seconds for _ in range(2)) >= self.arguments.least_seconds:
+                if all(self.run(large, self.threads).cpu_seconds >= self.arguments.least_seconds for _ in range(3)):
                     self.print_query(large, suite.load(name, data, scale / 10, 1))
 
     def print_query(self, large: Query, small: Query) -> None:
@@ -79,7 +83,7 @@ class Scaling:
         # While one thread works, the others idle.
         serial = (self.threads * every.seconds - every.cpu_seconds) / (self.threads - 1) / every.cpu_seconds
         print(
-            f"{large.name:15}{one.seconds * 1000:7.0f} ms{every.seconds * 1000:8.0f}{one.seconds / every.seconds:8.2f}x"
+            f"{large.name:18}{one.seconds * 1000:7.0f} ms{every.seconds * 1000:8.0f}{one.seconds / every.seconds:8.2f}x"
             f"{serial:8.1%}{every.seconds / tenth.seconds:9.1f}x{every.peak_mb:7.0f}{self.duckdb_peak_mb(large):8.0f}",
             flush=True,
         )
@@ -116,7 +120,8 @@ def main() -> None:
     parts = ["queries", "bandwidth"]
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("--part", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=["joins", "tpch", "tpcds", "groups"])
+    parser.add_argument("--query", nargs="+", metavar="NAME", help="only these, of those suites")
     parser.add_argument("--scale", type=float, default=10)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--least-seconds", type=float, default=1, help="of processor time, for a query to be shown")
