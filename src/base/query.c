@@ -3,6 +3,7 @@
 #include "base/query.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 #include "base/task_watch.h"
@@ -10,7 +11,8 @@
 
 enum {
     THREAD_STACK_BYTES = 8 << 20,
-    SPIN_NANOS = 100 * 1000, /* Phases follow each other faster than a sleeping thread wakes. */
+    /* Phases follow each other faster than a sleeping thread wakes, which in a virtual machine can take this long. */
+    SPIN_NANOS = 2000 * 1000,
 };
 
 typedef struct Job {
@@ -130,7 +132,7 @@ static atomic_uint jobs_started;
 
 static void spin_while_equal(const atomic_uint *value, uint32_t seen) {
     int64_t deadline = clock_nanos() + SPIN_NANOS;
-    while (*value == seen && clock_nanos() < deadline) continue;
+    while (*value == seen && clock_nanos() < deadline) sched_yield();
 }
 
 /* Under the lock. */
@@ -164,7 +166,7 @@ static void *pool_thread(void *unused) {
 
 /* Under the lock. A thread that cannot be made only costs speed. */
 static void start_threads(uint32_t count) {
-    while (thread_count < count && thread_start(pool_thread, NULL, THREAD_STACK_BYTES)) thread_count++;
+    while (thread_count < count && thread_start_elsewhere(pool_thread, NULL, THREAD_STACK_BYTES)) thread_count++;
 }
 
 static void open_job(Job *job) {
