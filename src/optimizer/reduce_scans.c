@@ -6,32 +6,47 @@
 
 /* The rows that pass are stored, so they must be few. */
 #define MOST_KEY_SHARE 0.01
-/* The third relation is read once more. */
-#define LEAST_SIZE_RATIO 8.0
+/* The third relation then gets no runtime filters, so it must be the smaller. */
+#define LEAST_SIZE_RATIO 2.0
 
-/* The scan below filters, projections and groups by the key, which all keep each key's rows apart; or NULL. */
+static bool keeps_keys_apart(const Plan *node) {
+    return node->kind == PLAN_FILTER || node->kind == PLAN_PROJECT || node->kind == PLAN_AGGREGATE ||
+           (node->kind == PLAN_JOIN && node->join_type == JOIN_INNER);
+}
+
+/* The scan that gives the key through filters, projections, inner joins and groups by that key; or NULL. */
 static const Plan *scan_of(const Plan *plan, const Expr *key) {
-    while ((plan->kind == PLAN_FILTER || plan->kind == PLAN_PROJECT || plan->kind == PLAN_AGGREGATE) &&
-           plan_node_is_deterministic(plan))
-        plan = plan_input(plan, 0);
+    if (key->kind != EXPR_COLUMN) return NULL;
+    while (keeps_keys_apart(plan) && plan_node_is_deterministic(plan))
+        plan = plan_input(plan, plan->kind == PLAN_JOIN && !expr_reads_only(key, plan_input(plan, 0)->output));
     bool fits = plan->kind == PLAN_SCAN && plan_node_is_deterministic(plan);
-    return fits && (!key || (key->kind == EXPR_COLUMN && columns_find(plan->read, key->column) >= 0)) ? plan : NULL;
+    return fits && columns_find(plan->read, key->column) >= 0 ? plan : NULL;
+}
+
+typedef struct Tables {
+    Arena *arena;
+    LIST(const Table *) seen;
+    bool has_repeat;
+} Tables;
+
+static bool note_table(void *context, const Plan *node) {
+    Tables *tables = context;
+    if (node->kind != PLAN_SCAN || tables->has_repeat) return keeps_keys_apart(node) && !tables->has_repeat;
+    list_each (table, tables->seen) tables->has_repeat |= table_same(*table, node->table);
+    list_push(tables->arena, &tables->seen, node->table);
+    return false;
 }
 
 static bool reads_a_table_twice(const JoinGraph *graph) {
-    list_each (first, graph->relations) {
-        const Plan *a = scan_of(first->plan, NULL);
-        for (const JoinRelation *second = graph->relations.items; a && second < first; second++) {
-            const Plan *b = scan_of(second->plan, NULL);
-            if (b && table_same(a->table, b->table)) return true;
-        }
-    }
-    return false;
+    Tables tables = {graph->optimizer->arena};
+    list_each (relation, graph->relations) rewrite_visit(relation->plan, note_table, &tables);
+    return tables.has_repeat;
 }
 
 typedef struct Reduction {
     Optimizer *optimizer;
     const Plan *scans[2];
+    const Plan *few, *shared_few;
     const Plan *shared; /* Its columns are the fields that either scan reads. */
     IndexList fields;
 } Reduction;
@@ -46,7 +61,7 @@ static uint32_t place_of(IndexList fields, uint32_t field) {
     return place;
 }
 
-static void share_matching_rows(Reduction *reduction, uint32_t key_field, const Plan *few, const Expr *few_key) {
+static void share_matching_rows(Reduction *reduction, uint32_t key_field, const Expr *few_key) {
     Optimizer *optimizer = reduction->optimizer;
     Arena *arena = optimizer->arena;
     const Plan *all = plan_scan(optimizer->query, reduction->scans[0]->table);
@@ -58,6 +73,10 @@ static void share_matching_rows(Reduction *reduction, uint32_t key_field, const 
             list_push(arena, &columns, all->output.items[*field]);
         }
     }
+    reduction->shared_few = rewrite_share(optimizer, reduction->few);
+    const Plan *few = rewrite_copy(optimizer, reduction->shared_few);
+    few_key =
+        rewrite_substitute(optimizer, few_key, reduction->few->output, rewrite_column_exprs(optimizer, few->output));
     const Expr *matches = expr_compare(arena, CMP_EQ, expr_column(arena, all->output.items[key_field]), few_key);
     reduction->shared =
         rewrite_share(optimizer, plan_join(arena, JOIN_SEMI, rewrite_select(optimizer, all, columns), few, matches));
@@ -65,6 +84,7 @@ static void share_matching_rows(Reduction *reduction, uint32_t key_field, const 
 
 static const Plan *replace_scan(void *context, const Plan *scan) {
     const Reduction *reduction = context;
+    if (scan == reduction->few) return reduction->shared_few;
     if (scan != reduction->scans[0] && scan != reduction->scans[1]) return scan;
     Optimizer *optimizer = reduction->optimizer;
     Arena *arena = optimizer->arena;
@@ -95,12 +115,11 @@ static const Plan *reduce_class(const JoinGraph *graph, const Plan *plan, KeyCla
         const KeyMember *few = a && !a->condition ? selective_member(graph, keys, first) : NULL;
         list_each (second, keys) {
             const Plan *b = few ? scan_of(graph->relations.items[second->relation].plan, second->expr) : NULL;
-            if (!b || b == a || !table_same(a->table, b->table) ||
+            if (!b || b == a || second == few || !table_same(a->table, b->table) ||
                 field_of(a, first->expr->column) != field_of(b, second->expr->column))
                 continue;
-            Reduction reduction = {graph->optimizer, {a, b}};
-            share_matching_rows(&reduction, field_of(a, first->expr->column),
-                                graph->relations.items[few->relation].plan, few->expr);
+            Reduction reduction = {graph->optimizer, {a, b}, graph->relations.items[few->relation].plan};
+            share_matching_rows(&reduction, field_of(a, first->expr->column), few->expr);
             return plan_transform(graph->optimizer->arena, plan, replace_scan, &reduction);
         }
     }

@@ -209,8 +209,9 @@ def test_uses_of_a_cte_keep_their_filters(plan):
     assert "((sale_shop = 1) OR (sale_shop = 2))" in plan(TOTALS.format("first(amount)") + uses)
 
 
-def test_a_table_that_one_filter_thins_twice_is_read_once(plan, miter, views):
-    mean = "(SELECT avg(amount) FROM sale WHERE sale_item = item_id)"
+@pytest.mark.parametrize("sales", ["sale", "shop JOIN sale ON sale_shop = shop_id AND town < 'town 3'"])
+def test_a_table_that_one_filter_thins_twice_is_read_once(plan, miter, views, sales):
+    mean = f"(SELECT avg(amount) FROM {sales} WHERE sale_item = item_id)"
     sql = f"SELECT count(*) FROM sale JOIN item ON sale_item = item_id WHERE amount < {mean}"
     assert "CTERelationRef" in plan(sql + " AND label = 'item 7'")
     assert "CTERelationRef" not in plan(sql)
