@@ -24,7 +24,10 @@ enum {
     LEAST_BUCKETS = 32,
     ROOMY_LIMIT = 1 << 30,
     BUCKETS_PER_WORKER = 8,
-    MAX_TABLE_BYTES = 64 << 20,     /* Past this, cache misses cost more than partitioning. */
+    MAX_TABLE_BYTES = 64 << 20,       /* Past this, cache misses cost more than partitioning. */
+    MAX_BUSY_TABLE_BYTES = 256 << 20, /* For dense keys, met so often that the exchange would be larger. */
+    BUSY_ROWS_PER_GROUP = 8,
+    MOST_MERGED_GROUPS = 1 << 20,   /* One thread merges two tables. */
     LEAST_FLUSHED_BYTES = 1 << 20,  /* Flushing a smaller table would free too little. */
     TABLE_SHARE = 8,                /* Of the memory limit, for all workers' tables. */
     BUCKET_SHARE = 8,               /* Likewise for the pages of the buckets that are being grouped. */
@@ -43,6 +46,7 @@ typedef struct Local {
     uint64_t table_rows; /* Added since the table was last empty. */
     uint32_t judged_at;  /* The group count at which to judge it next. */
     uint64_t bypass_left;
+    bool is_busy;
 
     uint64_t rows, bypassed_rows, flushed_groups;
     size_t peak_bytes;
@@ -176,16 +180,19 @@ static bool set_aside(Grouper *grouper, Worker *worker, Local *local) {
     return true;
 }
 
-static size_t table_budget(const Grouper *grouper) {
-    return MIN((size_t)MAX_TABLE_BYTES, memory_limit() / TABLE_SHARE / grouper->exec->worker_count);
+static size_t table_budget(const Grouper *grouper, const Local *local) {
+    return MIN((size_t)(local->is_busy ? MAX_BUSY_TABLE_BYTES : MAX_TABLE_BYTES),
+               memory_limit() / TABLE_SHARE / grouper->exec->worker_count);
 }
 
 /* If keys are drawn evenly from G groups, a table that has d of them finds the share d / G of its next rows. */
-static bool growing_pays(const Grouper *grouper, const Local *local, double found_share, size_t bytes) {
+static bool growing_pays(const Grouper *grouper, Local *local, double found_share, size_t bytes) {
     double groups = group_table_count(local->table), final_groups = groups / MAX(found_share, 1e-9);
     double rows = MAX(grouper->expected_rows / grouper->exec->worker_count, 2.0 * (double)local->rows);
+    local->is_busy =
+        rows >= BUSY_ROWS_PER_GROUP * final_groups && group_index_would_be_dense(local->table->index, final_groups);
     if (group_index_mode(local->table->index) == KEYS_DIRECT) return true;
-    return (double)bytes / groups * final_groups <= (double)table_budget(grouper) && rows >= 3 * final_groups;
+    return (double)bytes / groups * final_groups <= (double)table_budget(grouper, local) && rows >= 3 * final_groups;
 }
 
 static bool collects(const GroupLayout *layout) {
@@ -201,7 +208,7 @@ static void judge_table(Grouper *grouper, Worker *worker, Local *local, double f
     local->mode = MAX(local->mode, group_index_mode(local->table->index));
     bool testing = grouper->exec->settings->test_spill;
     bool is_large = testing || bytes >= LEAST_FLUSHED_BYTES;
-    bool is_full = is_large && (bytes > table_budget(grouper) || exec_should_spill(grouper->exec, bytes));
+    bool is_full = is_large && (bytes > table_budget(grouper, local) || exec_should_spill(grouper->exec, bytes));
     if (group_chunks_are_open(grouper->chunks) && (is_full || groups >= grouper->exec->batch_rows / 2) &&
         set_aside(grouper, worker, local))
         return;
@@ -297,7 +304,8 @@ static bool can_merge_tables(const Grouper *grouper) {
         bytes += group_table_bytes(local->table);
     }
     if (table_count <= 1 || !grouper->layout->key_count) return true;
-    return (table_count <= FEW_TABLES || most_groups <= SMALL_TABLE_GROUPS) && !memory_is_tight(bytes);
+    return most_groups <= (table_count <= FEW_TABLES ? MOST_MERGED_GROUPS : SMALL_TABLE_GROUPS) &&
+           !memory_is_tight(bytes);
 }
 
 /* Finishing by buckets. */

@@ -331,5 +331,5 @@ Breaker *window_create(Exec *exec, const Plan *plan, Metrics *metrics) {
         window->exchange =
             exchange_create(exec, columns_types(arena, columns), columns.count, 1 << BUCKET_BITS, metrics);
     if (window->exchange) page_store_compact(window->exchange->store);
-    return window_is_totals(plan) ? window_totals_create(exec, plan, &window->breaker, metrics) : &window->breaker;
+    return plan_window_is_totals(plan) ? window_totals_create(exec, plan, &window->breaker, metrics) : &window->breaker;
 }

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "exec/pages.h"
-#include "plan/function.h"
 #include "vector/group_index.h"
 
 enum {
@@ -25,18 +24,6 @@ typedef struct Totals {
     RowSet *rows;
     atomic_int route;
 } Totals;
-
-bool window_is_totals(const Plan *plan) {
-    list_each (key, plan->keys)
-        if (!expr_is_deterministic(*key)) return false;
-    for (uint32_t i = 0; i < plan->exprs.count; i++) {
-        const Expr *call = plan->exprs.items[i];
-        if (call->function->flags & FUNC_WINDOW_ONLY || call->distinct || plan->frames.items[i].lower ||
-            plan->frames.items[i].upper)
-            return false;
-    }
-    return plan->keys.count > 0 && plan->order.count == 0;
-}
 
 /* By the first batch: among many partitions, hardly any of its keys would repeat. */
 static Route choose_route(Totals *totals, Worker *worker, const Batch *batch) {

@@ -4,6 +4,5 @@
 
 #include "exec/breaker.h"
 
-bool window_is_totals(const Plan *plan);
-/* `general` is the operator that it leaves the work to otherwise. */
+/* For a plan_window_is_totals. `general` is the operator that it leaves the work to otherwise. */
 Breaker *window_totals_create(Exec *exec, const Plan *plan, Breaker *general, Metrics *metrics);

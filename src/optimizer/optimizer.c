@@ -55,6 +55,7 @@ const Plan *optimize(Query *query, const Plan *plan) {
         if (query->settings->cbo_enabled) plan = fuse_aggregates(&optimizer, plan);
     }
     if (has_joins) plan = run_pass(&optimizer, plan, plan_joins);
+    if (rules && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, join_totals);
     if (rules && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, code_group_keys);
     if (rules) plan = run_pass(&optimizer, plan, cascade_grouping_sets);
     if (has_joins && query->settings->cbo_enabled) plan = run_pass(&optimizer, plan, aggregate_early);

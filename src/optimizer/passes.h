@@ -44,6 +44,8 @@ bool expand_tells_sets_apart(const Plan *expand, ColumnId column);
 const Plan *cascade_grouping_sets(Optimizer *optimizer, const Plan *plan);
 /* Reads a table once where two scans of it would each be thinned to the same few keys. */
 const Plan *reduce_repeated_scans(Optimizer *optimizer, const Plan *plan);
+/* Turns a window's totals over a large table into an aggregate and a join. */
+const Plan *join_totals(Optimizer *optimizer, const Plan *plan);
 /* Tests EXISTS with an inequality against each key's least and greatest value, where keys have many rows. */
 const Plan *test_extremes(Optimizer *optimizer, const Plan *plan);
 /* Aggregates in part below joins, where that is estimated to save work. */

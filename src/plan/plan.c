@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include "plan/function.h"
 /* A list that shares the items, but takes its own copy of them before it grows. */
 static ColumnList borrow_columns(ColumnList columns) {
     columns.capacity = columns.count;
@@ -345,4 +346,16 @@ const Plan *plan_renumber(Query *query, const Plan *plan) {
     plan = renumber_node(&renumbering, plan);
     arena_destroy(scratch);
     return plan;
+}
+
+bool plan_window_is_totals(const Plan *plan) {
+    list_each (key, plan->keys)
+        if (!expr_is_deterministic(*key)) return false;
+    for (uint32_t i = 0; i < plan->exprs.count; i++) {
+        const Expr *call = plan->exprs.items[i];
+        if (call->function->flags & FUNC_WINDOW_ONLY || call->distinct || plan->frames.items[i].lower ||
+            plan->frames.items[i].upper)
+            return false;
+    }
+    return plan->keys.count > 0 && plan->order.count == 0;
 }

@@ -141,6 +141,8 @@ bool plan_is_correlated(const Plan *plan);
 bool plan_is_deterministic(const Plan *plan);
 /* Of the node's own expressions, not its inputs'. */
 bool plan_node_is_deterministic(const Plan *plan);
+/* Whether a window has partitions, and only aggregates over the whole of each. */
+bool plan_window_is_totals(const Plan *plan);
 
 /* The node with expr_transform applied to each of its own expressions; the node itself if none changed. */
 const Plan *plan_transform_exprs(Arena *arena, const Plan *plan, ExprRewrite rewrite, void *context);

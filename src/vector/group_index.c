@@ -64,6 +64,12 @@ KeyMode group_index_mode(const GroupIndex *index) {
     return index->mode;
 }
 
+bool group_index_would_be_dense(const GroupIndex *index, double group_count) {
+    enum { PLACES_PER_GROUP = 4 };
+    return (index->mode == KEYS_DIRECT || index->mode == KEYS_PACKED) && index->code_bits < 32 &&
+           (double)(1U << index->code_bits) <= PLACES_PER_GROUP * group_count;
+}
+
 size_t group_index_bytes(const GroupIndex *index) {
     size_t bytes = arena_size(index->key_arena);
     if (index->mode == KEYS_DIRECT) bytes += sizeof(uint32_t) << index->code_bits;

@@ -22,3 +22,5 @@ const Vector *const *group_index_keys(const GroupIndex *index);
 void group_index_clear(GroupIndex *index);
 size_t group_index_bytes(const GroupIndex *index);
 KeyMode group_index_mode(const GroupIndex *index);
+/* Whether with so many groups its keys would fill much of an array. */
+bool group_index_would_be_dense(const GroupIndex *index, double group_count);

@@ -139,6 +139,37 @@ def test_string_keys_of_every_length(miter, tmp_path):
     check_on_tables(miter, tmp_path, {"l": {"k": left}, "r": {"k": right}}, queries)
 
 
+def test_each_side_keeps_its_own_spelling_of_a_key(miter, tmp_path):
+    """A large table's pairs take equal keys from the probe row, where equal means the same."""
+    left, right = np.arange(20_000.0), np.arange(10_000.0) * 3
+    right[0] = -0.0
+    tables = {"l": {"f": left, "i": left.astype(np.int32)}, "r": {"f": right, "i": right.astype(np.int64)}}
+    signs = "count_if(CAST(l.f AS STRING) LIKE '-%'), count_if(CAST(r.f AS STRING) LIKE '-%')"
+    queries = [
+        f"SELECT count(l.{key}), count(r.{key}), max(l.i), max(r.i), {signs} FROM l {kind} JOIN r ON l.{key} = r.{key}"
+        for key in "fi"
+        for kind in ("INNER", "FULL")
+    ]
+    check_on_tables(miter, tmp_path, tables, queries)
+
+
+def test_totals_over_a_large_table_come_from_a_join(miter, tmp_path):
+    numbers, count = np.random.default_rng(0), 2_200_000
+    table = {
+        "k": pa.array(numbers.integers(0, 5_000, count), mask=numbers.random(count) < 0.01),
+        "j": numbers.integers(0, 3, count, dtype=np.int8),
+        "v": pa.array(numbers.integers(0, 1_000, count), mask=numbers.random(count) < 0.1),
+    }
+    queries = [
+        "SELECT count(*), count(k), sum(total % 1000), sum(n), max(total - v) FROM"
+        f" (SELECT k, v, sum(v) OVER w AS total, count(v) OVER w AS n FROM t WINDOW w AS (PARTITION BY {keys})) s"
+        for keys in ("k", "k, j", "k, k")
+    ]
+    check_on_tables(miter, tmp_path, {"t": table}, queries)
+    view = f"CREATE TEMP VIEW t USING parquet OPTIONS (path '{tmp_path / 't'}');"
+    assert "Window" not in miter.rows(f"{view} EXPLAIN {queries[0]}")[0][0]
+
+
 def test_keys_that_crowd_one_line_of_the_hash_table(miter, tmp_path):
     inverse = pow(0xD6E8FEB86659FD93, -1, 2**64)
 
