@@ -150,19 +150,49 @@ static ALWAYS_INLINE bool like_matches(const LikePattern *pattern, const String 
     return true;
 }
 
+/* Whether all are long and follow each other, as in a file's page, so closely that the gaps may be read too. */
+static ALWAYS_INLINE bool lie_together(const String *strings, size_t count) {
+    uint64_t apart = strings[count - 1].length <= STRING_INLINE_BYTES;
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint64_t length = (uint32_t)strings[i].words[0], gap = strings[i + 1].words[1] - strings[i].words[1] - length;
+        apart |= (length <= STRING_INLINE_BYTES) | (gap > ARENA_READ_SLACK);
+    }
+    return !apart;
+}
+
+/* Searches such strings as one text, and flags those that hold a find. */
+static ALWAYS_INLINE void find_in_all(const String *strings, size_t count, Text needle, uint8_t *restrict out,
+                                      const Find find) {
+    memset(out, 0, count);
+    const char *at = strings[0].pointer, *end = strings[count - 1].pointer + strings[count - 1].length;
+    for (size_t row = 0, skipped; (skipped = find((Text){at, (size_t)(end - at)}, needle)) != TEXT_NOT_FOUND;) {
+        at += skipped;
+        while (strings[row].pointer + strings[row].length < at + needle.length) row++;
+        out[row] = at >= strings[row].pointer;
+        at = strings[row].pointer + (out[row] ? strings[row].length : 0);
+    }
+}
+
 /* For patterns with a plain middle segment, which most rows lack: a tight search for it comes first. */
 static ALWAYS_INLINE void match_all(const LikePattern *pattern, const String *strings, uint32_t count,
                                     uint8_t *restrict out, const Find find) {
+    enum { STEP_ROWS = 256 };
     const Segment *second = pattern->segments.items + 1;
     if (pattern->segments.count < 3 || second->any || pattern->prefix_mask) {
         for (size_t i = 0; i < count; i++) out[i] = like_matches(pattern, &strings[i], find);
         return;
     }
     Text needle = second->text;
-    bool is_all = pattern->least_length == needle.length;
-    for (size_t i = 0; i < count; i++)
-        out[i] = find(text_of(&strings[i]), needle) != TEXT_NOT_FOUND &&
-                 (is_all || like_matches(pattern, &strings[i], text_find));
+    for (size_t first = 0; first < count; first += STEP_ROWS) {
+        size_t end = MIN(first + STEP_ROWS, (size_t)count);
+        if (lie_together(strings + first, end - first))
+            find_in_all(strings + first, end - first, needle, out + first, find);
+        else
+            for (size_t i = first; i < end; i++) out[i] = find(text_of(&strings[i]), needle) != TEXT_NOT_FOUND;
+    }
+    if (pattern->least_length == needle.length) return;
+    for (uint8_t *found = out; (found = memchr(found, 1, (size_t)(out + count - found))); found++)
+        *found = like_matches(pattern, &strings[found - out], text_find);
 }
 
 static TARGET_AVX512 void match_all_avx512(const LikePattern *pattern, const String *strings, uint32_t count,

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import struct
 
 import duckdb
@@ -171,3 +172,17 @@ def test_false_statistics_never_lose_join_rows(miter, tmp_path):
     sql = f"SELECT /*+ MERGE(a) */ count(*) FROM parquet.`{tmp_path}/a` a JOIN parquet.`{tmp_path}/b` b ON a.k = b.k"
     done = miter.run("sql", "--format", "csv", input=sql)
     assert done.stdout.split()[1:] == [str(count)] or "statistics rule out" in done.stderr
+
+
+@pytest.mark.parametrize("cpu", ["portable", "avx2", "avx512"])
+def test_like_finds_nothing_across_neighbouring_strings(space, cpu):
+    """A page's strings are searched as one text. Their lengths lie between them, and 97 is an `a`."""
+    choose = random.Random(0)
+    texts = ["".join(choose.choices("ab\0", [9, 9, 1], k=choose.choice([13, 14, 40, 97]))) for _ in range(5000)]
+    pq.write_table(pa.table({"id": range(len(texts)), "s": texts}), space / "t", use_dictionary=False)
+    for parts in (["abbaab"], ["ba\0\0\0"], ["\0\0\0a"], ["aaaaa", "bbbb"], ["ab" * 7]):
+        pattern = "%".join(["", *parts, ""]).replace("\0", "\\0")
+        found = space.rows(f"SELECT id FROM parquet.`t` WHERE s LIKE '{pattern}'", env=os.environ | {"MITER_CPU": cpu})
+        assert [int(row[0]) for row in found] == [
+            i for i, text in enumerate(texts) if re.search(".*".join(parts), text)
+        ]
