@@ -234,28 +234,53 @@ SIMD_KERNEL(void, locate, (const uint64_t *hashes, uint32_t shift, uint32_t coun
             (hashes, shift, count, places))
 
 /* Shifts the word down by each bit's place: compilers vectorize that, and not shifting a constant up. */
+static ALWAYS_INLINE uint8_t bloom_has(uint64_t word, uint64_t hash) {
+    return word >> hash % 64 & word >> (hash >> 6) % 64 & word >> (hash >> 12) % 64 & word >> (hash >> 18) % 64 & 1;
+}
+
 static ALWAYS_INLINE void test_bloom_loop(const uint64_t *restrict hashes, const uint64_t *restrict words,
                                           uint32_t count, uint8_t *restrict passes) {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t word = words[i], hash = hashes[i];
-        passes[i] =
-            word >> hash % 64 & word >> (hash >> 6) % 64 & word >> (hash >> 12) % 64 & word >> (hash >> 18) % 64 & 1;
-    }
+    for (size_t i = 0; i < count; i++) passes[i] = bloom_has(words[i], hashes[i]);
 }
 SIMD_KERNEL(void, test_bloom, (const uint64_t *hashes, const uint64_t *words, uint32_t count, uint8_t *passes),
             (hashes, words, count, passes))
 
-static uint32_t select_by_value(const KeyFilter *filter, Arena *scratch, const Vector *keys, uint32_t *rows) {
+static ALWAYS_INLINE void test_ints_of(const KeyFilter *filter, const void *values, const uint32_t width, size_t count,
+                                       uint8_t *restrict passes) {
+    const uint64_t *bits = filter->bits, shift = filter->shift;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = hash_u64((uint64_t)load_int(values, i, width));
+        passes[i] = bloom_has(bits[hash >> shift], hash);
+    }
+}
+
+/* One pass does, where the filter is in the cache. */
+static ALWAYS_INLINE void test_ints_loop(const KeyFilter *filter, const Vector *flat, uint8_t *passes) {
+    if (flat->width == 8)
+        test_ints_of(filter, flat->values, 8, flat->count, passes);
+    else
+        test_ints_of(filter, flat->values, 4, flat->count, passes);
+}
+SIMD_KERNEL(void, test_ints, (const KeyFilter *filter, const Vector *flat, uint8_t *passes), (filter, flat, passes))
+
+static uint32_t select_by_bloom(const KeyFilter *filter, Arena *scratch, const Vector *keys, uint32_t *rows) {
     uint32_t count = keys->count;
-    if (filter->bits && !filter->exact) {
-        uint8_t *passes = arena_alloc(scratch, count);
+    uint8_t *passes = arena_alloc(scratch, count);
+    if (filter->has_range && type_width(keys->type) >= 4 && key_filter_bytes(filter) <= CACHED_BYTES) {
+        test_ints(filter, vector_flat(scratch, keys), passes);
+    } else {
         const uint64_t *hashes = vector_hash(scratch, &keys, 1, count);
         uint64_t *words = arena_array(scratch, uint64_t, count);
         locate(hashes, filter->shift, count, rows);
         values_gather(words, filter->bits, sizeof *words, rows, count);
         test_bloom(hashes, words, count, passes);
-        return rows_where(passes, count, rows);
     }
+    return rows_where(passes, count, rows);
+}
+
+static uint32_t select_by_value(const KeyFilter *filter, Arena *scratch, const Vector *keys, uint32_t *rows) {
+    uint32_t count = keys->count;
+    if (filter->bits && !filter->exact) return select_by_bloom(filter, scratch, keys, rows);
 #if defined(__x86_64__)
     if (filter->exact && cpu_level == CPU_AVX512 && type_width(keys->type) >= 4)
         return select_exact_avx512(filter, vector_flat(scratch, keys), rows);
