@@ -3,6 +3,7 @@
  * the other side's keys. Rows that then lose their matches fail those filters, and are dropped right after the join. */
 #include "adaptive/driver.h"
 
+#include "catalog/files.h"
 #include "func/key_book.h"
 
 ColumnId demand_column(const Expr *expr) {
@@ -118,10 +119,23 @@ Demand demand_for_input(Driver *driver, const Step *step, Demand demand, uint32_
     return below;
 }
 
+/* Few keys may yet be most of those that a column has. */
+static bool thins_scan(Query *query, const Plan *scan, Demand demand) {
+    enum { LEAST_VALUES_PER_KEY = 3 };
+    list_each (filter, demand.filters) {
+        int place = columns_find(scan->read, filter->column);
+        if (place < 0) continue;
+        double values = table_field_statistics(query, scan->table, scan->fields.items[place]).distinct_count;
+        if (values == 0 || values > (double)filter->filter->key_count * LEAST_VALUES_PER_KEY) return true;
+    }
+    return demand.coded_filters.count > 0;
+}
+
 /* The estimated work of the scans that the demand's filters reach. */
 static double work_reached(Driver *driver, Step *step, Demand demand) {
     if (!demand.filters.count && !demand.coded_filters.count) return 0;
-    if (step->plan->kind == PLAN_SCAN) return step->plan->estimated_work;
+    if (step->plan->kind == PLAN_SCAN)
+        return thins_scan(driver->query, step->plan, demand) ? step->plan->estimated_work : 0;
     error_check_stack();
     double work = 0;
     for (uint32_t i = 0; step->plan->kind != PLAN_SHARED && i < step->plan->inputs.count; i++)

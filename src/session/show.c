@@ -79,12 +79,17 @@ static size_t make_cell(Drawing *drawing, const Batch *batch, uint32_t column, u
         write_value(drawing, batch->columns[column], row);
     else
         buffer_puts(raw, drawing->execution->columns.items[column].name);
-    for (size_t i = 0; i < raw->length; i++) {
+    bool is_plain = true;
+    for (size_t i = 0; i < raw->length; i++) is_plain &= raw->data[i] >= ' ' && raw->data[i] <= '~';
+    if (is_plain) buffer_append(cell, raw->data, raw->length);
+    for (size_t i = 0; !is_plain && i < raw->length; i++) {
         const char *control = (uint8_t)raw->data[i] < ' ' ? memchr(controls, raw->data[i], sizeof controls - 1) : NULL;
         if (control) buffer_putc(cell, '\\');
         buffer_append(cell, control ? &letters[control - controls] : &raw->data[i], 1);
     }
     if (batch && drawing->options->truncate) truncate_cell(cell, drawing->options->truncate);
+
+    if (is_plain) return cell->length;
 
     size_t width = 0;
     for (size_t offset = 0; offset < cell->length;) {
