@@ -1,6 +1,7 @@
 """How time and memory grow: `python -m bench.scaling`. Threads, ten times the data, peak memory and bandwidth."""
 
 import argparse
+import json
 import os
 import re
 import statistics
@@ -9,6 +10,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -35,21 +37,43 @@ class Scaling:
         self.arguments = arguments
         self.threads = len(os.sched_getaffinity(0))
 
-    def run(self, query: Query, threads: int) -> Run:
+    def run(self, query: Query, threads: int, *options: str) -> Run:
         """GNU time starts miter, because a child of this process would count this process's memory as its own."""
         command = ["time", "--format", "%U %S %M", self.arguments.miter, "sql", "--threads", str(threads)]
         command += ["--memory", f"{query.memory_mb}MB"] if query.memory_mb else []
         with tempfile.TemporaryDirectory(dir=self.arguments.data.resolve()) as scratch:
-            command += ["-e", miter_sql(query, Path(scratch) / "written")]
+            command += [*options, "-e", miter_sql(query, Path(scratch) / "written")]
             start = time.perf_counter()
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             seconds = time.perf_counter() - start
         user, system, peak_kb = map(float, done.stderr.split()[-3:])
         return Run(seconds, user + system, peak_kb / 1024)
 
-    def median_runs(self, variants: list[tuple[Query, int]]) -> list[Run]:
-        rounds = [[self.run(*variant) for variant in variants] for _ in range(self.arguments.runs)]
-        return [sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2] for runs in zip(*rounds, strict=True)]
+    def median_run(self, query: Query, threads: int) -> Run:
+        """Back to back after a run to warm up, since a virtual machine's first touch of idle memory can take longer
+        than the query."""
+        self.run(query, threads)
+        runs = sorted((self.run(query, threads) for _ in range(self.arguments.runs)), key=lambda run: run.seconds)
+        return runs[(len(runs) - 1) // 2]
+
+    def serial_share(self, query: Query) -> float:
+        """The time in which no two threads had work, by the profile's timeline, over all threads' time. The start and
+        end of the process count as serial."""
+        with tempfile.NamedTemporaryFile("r", suffix=".html") as page:
+            wall_ms = self.run(query, self.threads, "--profile", page.name).seconds * 1000
+            found = re.search(r'id="history">(.*?)</script>', Path(page.name).read_text(), re.DOTALL)
+        assert found
+        parallel_ms = thread_ms = 0.0
+        for statement in json.loads(found[1])["queries"]:
+            spans = statement["timeline"]
+            edges = sorted([(start, 1) for _, _, start, _ in spans] + [(end, -1) for _, _, _, end in spans])
+            busy = 0
+            for (moment, change), (following, _) in pairwise(edges):
+                busy += change
+                if busy > 1:
+                    parallel_ms += following - moment
+                    thread_ms += busy * (following - moment)
+        return (wall_ms - parallel_ms) / (wall_ms - parallel_ms + thread_ms)
 
     def duckdb_peak_mb(self, query: Query) -> float:
         """What the query adds to a process that has loaded DuckDB."""
@@ -79,9 +103,9 @@ class Scaling:
                     self.print_query(large, suite.load(name, data, scale / 10, 1))
 
     def print_query(self, large: Query, small: Query) -> None:
-        one, every, tenth = self.median_runs([(large, 1), (large, self.threads), (small, self.threads)])
-        # While one thread works, the others idle.
-        serial = (self.threads * every.seconds - every.cpu_seconds) / (self.threads - 1) / every.cpu_seconds
+        one, every = self.median_run(large, 1), self.median_run(large, self.threads)
+        serial = statistics.median(self.serial_share(large) for _ in range(self.arguments.runs))
+        tenth = self.median_run(small, self.threads)
         print(
             f"{large.name:18}{one.seconds * 1000:7.0f} ms{every.seconds * 1000:8.0f}{one.seconds / every.seconds:8.2f}x"
             f"{serial:8.1%}{every.seconds / tenth.seconds:9.1f}x{every.peak_mb:7.0f}{self.duckdb_peak_mb(large):8.0f}",
@@ -109,7 +133,7 @@ class Scaling:
         facts, dimensions = (joins.Generator(data, scale, 1, 0).rows(rows) for rows in joins.STAR_ROWS)
         scan_bytes = fact.path.stat().st_size
         join_bytes = scan_bytes + dimensions * 8 + (facts + dimensions) * LINE_BYTES
-        runs = self.median_runs([(scan, self.threads), (join, self.threads)])
+        runs = [self.median_run(query, self.threads) for query in (scan, join)]
         for query, moved, run in zip((scan, join), (scan_bytes, join_bytes), runs, strict=True):
             rate = moved / run.seconds
             print(f"{query.name}: {moved / 1e9:.2f} GB in {run.seconds * 1000:.0f} ms,", end=" ")
