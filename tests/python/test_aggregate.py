@@ -260,8 +260,8 @@ def test_window_functions(table, partition, options):
 
 
 def test_a_filter_with_most_of_a_columns_few_keys_is_not_strong(table):
-    totals = "SELECT dense % 3000 AS d, dozens, sum(money) AS s, count(DISTINCT x) AS n FROM t GROUP BY 1, 2"
-    means = "SELECT dozens, max(s) AS most FROM totals GROUP BY dozens"
-    sql = f"WITH totals AS ({totals}) SELECT d, dozens, n FROM totals JOIN ({means}) m USING (dozens) WHERE s = most"
+    totals = "SELECT dense, few, sum(money) AS s, count(DISTINCT x) AS n FROM t GROUP BY 1, 2"
+    use = "SELECT count(*), sum(s), max(n) FROM totals JOIN (VALUES (0), ({})) kept(few) USING (few)"
+    sql = f"WITH totals AS ({totals}) {use.format(1)} UNION ALL {use.format(2)}"
     assert "Reused the" in run_miter(table, f"EXPLAIN ANALYZE {sql}")
     check(table, sql)
