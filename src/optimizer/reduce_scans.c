@@ -1,6 +1,7 @@
 /* Semi-join reduction for a table that is read twice on one key, as when rows are compared with their group's average.
  * If a third relation keeps very few of the keys, the table is read once, for the rows with those keys, and both
  * readers get these. Runtime filters alone would thin each scan as well, but decode the key twice. */
+#include "catalog/files.h"
 #include "optimizer/join_graph.h"
 #include "optimizer/passes.h"
 
@@ -108,6 +109,15 @@ static const KeyMember *selective_member(const JoinGraph *graph, KeyClass keys, 
     return NULL;
 }
 
+/* A join's filter on a column that orders the table skips most of it, which a shared scan could not. */
+static bool may_skip_by_other_column(const JoinGraph *graph, const Plan *scan, const Expr *key) {
+    for (uint32_t i = 0; i < scan->read.count; i++)
+        if (scan->read.items[i].id != key->column &&
+            table_field_order(graph->optimizer->query, scan->table, scan->fields.items[i]) != ORDER_UNKNOWN)
+            return true;
+    return false;
+}
+
 /* NULL if the class has no such pair. A scan with a condition may skip most of its table, so one must have none. */
 static const Plan *reduce_class(const JoinGraph *graph, const Plan *plan, KeyClass keys) {
     list_each (first, keys) {
@@ -116,7 +126,8 @@ static const Plan *reduce_class(const JoinGraph *graph, const Plan *plan, KeyCla
         list_each (second, keys) {
             const Plan *b = few ? scan_of(graph->relations.items[second->relation].plan, second->expr) : NULL;
             if (!b || b == a || second == few || !table_same(a->table, b->table) ||
-                field_of(a, first->expr->column) != field_of(b, second->expr->column))
+                field_of(a, first->expr->column) != field_of(b, second->expr->column) ||
+                may_skip_by_other_column(graph, a, first->expr))
                 continue;
             Reduction reduction = {graph->optimizer, {a, b}, graph->relations.items[few->relation].plan};
             share_matching_rows(&reduction, field_of(a, first->expr->column), few->expr);

@@ -219,6 +219,16 @@ def test_a_table_that_one_filter_thins_twice_is_read_once(plan, miter, views, sa
     assert miter.rows(for_one_label) == miter.rows(for_one_label, "--conf", "spark.sql.cbo.enabled=false")
 
 
+def test_scans_that_a_filter_can_skip_through_stay_apart(plan, tmp_path):
+    rows = np.arange(SALES)
+    table = pa.table({"day": rows // 1000, "sale_item": rows * 7919 % ITEMS, "amount": rows % 97})
+    pq.write_table(table, tmp_path / "dated", row_group_size=1000)
+    sales = f"parquet.`{tmp_path / 'dated'}` JOIN a ON day = k"
+    mean = f"(SELECT avg(amount) FROM {sales} WHERE sale_item = item_id)"
+    sql = f"SELECT count(*) FROM {sales} JOIN item ON sale_item = item_id WHERE amount < {mean} AND label = 'item 7'"
+    assert "CTERelationRef" not in plan(sql)
+
+
 STAR = "SELECT * FROM item, shop, sale WHERE item_id = sale_item AND shop_id = sale_shop"
 
 
