@@ -118,6 +118,7 @@ def spark_peer(query: Query, threads: int, target: Path) -> Run:
     builder = SparkSession.builder.master(f"local[{threads}]")
     settings: dict[str, Any] = {
         "spark.driver.memory": SPARK_HEAP,
+        "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
